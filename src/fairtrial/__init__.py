@@ -1,0 +1,1 @@
+"""Controlled trials for language models."""

@@ -1,0 +1,1 @@
+"""The instruments. Each is one package, and `registry` lists them."""

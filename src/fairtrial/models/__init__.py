@@ -1,0 +1,1 @@
+"""What answers for an arm: a local model, a server, a command or Python code."""

@@ -1,0 +1,137 @@
+"""The two classes that a kind of arm implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from fairtrial.digests import Pin
+from fairtrial.models.requests import (
+    Ability,
+    Choose,
+    Chosen,
+    Force,
+    Forced,
+    Generate,
+    Measures,
+    Reply,
+    Request,
+)
+from fairtrial.study.arms import ArmKeys
+from fairtrial.study.inputs import Inputs
+from fairtrial.study.spec import Study
+
+ArmT = TypeVar("ArmT", bound=ArmKeys)
+Receipt = dict[str, Any]
+"""Plain JSON for the journal. It holds no path, host name, user name, card id or key."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a study runs."""
+
+    folder: Path
+    study: Study
+    inputs: Inputs
+    reveal: Callable[[str], str]
+    """A study holds each absolute path as a stand-in, which keeps it out of the evidence. This undoes that."""
+    cpus: tuple[int, ...] | None = None
+    """The CPUs that workers are held to."""
+    ray: str | None = None
+    """The address of the Ray cluster that local models run on."""
+
+    def locate(self, path: str) -> Path:
+        return self.folder / Path(self.reveal(path)).expanduser()
+
+
+class ModelPin(Struct, frozen=True, omit_defaults=True):
+    """What the lock holds about an arm's model. A run goes on only while all of it is the same."""
+
+    files: dict[str, Pin] = {}
+    """Weights, adapter, config and tokenizer, each under a name that a user would recognise."""
+    facts: dict[str, str] = {}
+    """Such as the Hub commit, the dtype, a library's version, or what a server is declared to run."""
+    hashed: bool = True
+    """False where the weights are declared and cannot be hashed."""
+
+
+class Model(ABC):
+    """One arm's model, for one pass. Results come back in the order of the requests.
+
+    A passing failure raises Stopped, and one that would recur raises Void. No failure is ever returned.
+    """
+
+    concurrency: int = 1
+    """How many threads may call it at once. It is read after `start`."""
+
+    @abstractmethod
+    def measure(self, requests: Sequence[Request]) -> Measures:
+        """The token pass. It may come before `start`, and neither loads weights nor calls the model."""
+
+    @abstractmethod
+    def start(self, shared_tokens: int, earlier: Receipt | None) -> Receipt:
+        """Load or connect, and prove that the pinned model is the one that answers.
+
+        Every prompt of the pass starts with the same `shared_tokens` tokens. `earlier` is what this
+        returned when the pass first started, if it is now resumed: whatever decides a reading must match.
+        A receipt's `checks` is a list of `{name, passed, detail}` that the report shows.
+        """
+
+    def choose(self, requests: Sequence[Choose]) -> list[Chosen]:
+        raise NotImplementedError
+
+    def force(self, requests: Sequence[Force]) -> list[Forced]:
+        raise NotImplementedError
+
+    def generate(self, requests: Sequence[Generate]) -> list[Reply]:
+        raise NotImplementedError
+
+    def processes(self) -> list[int]:
+        """The processes on this machine that do the model's work, for timing."""
+        return []
+
+    def finish(self) -> Receipt:
+        """After the last unit: check the identity once more, and give peak memory and totals."""
+        return {}
+
+
+class Provider(ABC, Generic[ArmT]):
+    """Opens the models of one kind of arm, for the length of one command."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+
+    @abstractmethod
+    def abilities(self, arm: ArmT) -> frozenset[Ability]:
+        """Raises BadInput for keys that cannot work, such as a missing extra."""
+
+    @abstractmethod
+    def pin(self, arm: ArmT, registered: ModelPin | None = None) -> ModelPin:
+        """The model as it is now, at the `registered` Hub commit if there is one. Calls no model.
+
+        It is called before each pass, from any thread, so it hashes a file again only if that has changed
+        during this command.
+        """
+
+    @abstractmethod
+    def open(
+        self, arm: ArmT, registered: ModelPin | None = None, *, sealed: bool = False, fresh: bool = False
+    ) -> Model:
+        """Cheap until the model is used. If `sealed`, no error may quote a request, a reply or a log.
+
+        `fresh` asks for a worker that has served no other pass.
+        """
+
+    def residence(self, arm: ArmT) -> str | None:
+        """What the arm holds in memory. Passes with different residences are never open together."""
+        return None
+
+    def supplied(self, arm: ArmT) -> str | None:
+        """The code that the arm runs or the address that it calls, which a replay asks about first."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """End every process and connection, promptly, even while other threads wait on them."""

@@ -1,0 +1,121 @@
+"""What an instrument asks of a model, and what comes back. All of it crosses pipes as JSON."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Ability = Literal["letter", "label", "force", "generate"]
+
+
+class Message(Struct, frozen=True):
+    role: str
+    content: str
+
+
+class Choose(Struct, frozen=True, tag=True):
+    """The log-probability of each of `names` as the reply, with thinking off.
+
+    Under `letter` a name is one token; under `label` it is followed by the end of the turn.
+    """
+
+    messages: tuple[Message, ...]
+    readout: Literal["letter", "label"]
+    names: tuple[str, ...]
+    input: str = ""
+    """The item as it stands, for code that takes no prompt. So are `question` and `options`."""
+    question: str = ""
+    options: tuple[str, ...] = ()
+    """The options' keys, as presented."""
+
+
+class Force(Struct, frozen=True, tag=True):
+    """The summed log-probability of `text` in `P + before + text`.
+
+    P is the chat template over `messages` with the generation prompt, plus `opening` unless it ends so
+    already. The whole is tokenised once, and a token counts when it starts at or after `text` does.
+    """
+
+    messages: tuple[Message, ...]
+    opening: str
+    before: str
+    text: str
+    own_tags: tuple[str, ...] = ()
+    """Special strings that belong to the frame, and so are no fault in `before`."""
+
+
+class Generate(Struct, frozen=True, tag=True):
+    """One sampled reply. The same seed gives the same reply wherever the model allows."""
+
+    messages: tuple[Message, ...]
+    seed: int
+    temperature: float
+    max_tokens: int
+    prefill: str = ""
+    """Text that the reply is made to start with. It is not repeated in the reply's `text`."""
+    stop: tuple[str, ...] = ()
+    """Strings that end the reply. They are not part of its `text`."""
+
+
+Request = Choose | Force | Generate
+
+
+class Fault(Struct, frozen=True):
+    """Why a request cannot be sent. `detail` never quotes the request, which may be sealed."""
+
+    kind: Literal["window", "special", "empty_span", "tokens"]
+    detail: str
+
+
+class Measured(Struct, frozen=True):
+    """A request as the token pass sees it."""
+
+    digest: str
+    """Of what would be sent: the token ids where they are known. A result for this request repeats it."""
+    tokens: int | None = None
+    """The prompt's length, where it can be known without a call."""
+    fault: Fault | None = None
+
+
+class Measures(Struct, frozen=True):
+    requests: list[Measured]
+    prefix: list[int] = []
+    """The token ids that all of these prompts start with."""
+
+
+class Usage(Struct, frozen=True, omit_defaults=True):
+    """The model's own token counts. None where it gave none."""
+
+    input: int | None = None
+    """Prompt tokens that were neither read from a server's cache nor written to it."""
+    cached_input: int | None = None
+    cache_write: int | None = None
+    output: int | None = None
+
+
+class Chosen(Struct, frozen=True):
+    digest: str
+    logprobs: list[float | None]
+    """Over the whole vocabulary, one for each name. None where a server left it out: it is censored."""
+    bound: float | None = None
+    """What each censored log-probability is at most."""
+    exact: bool = True
+    """False for code that gives a choice, or ruled-out options: None is then a probability of 0."""
+    tokens: int | None = None
+    usage: Usage | None = None
+
+
+class Forced(Struct, frozen=True):
+    digest: str
+    logprob: float | None
+    """None exactly where there is a `fault`."""
+    tokens: int = 0
+    """How many tokens the sum is over."""
+    fault: Fault | None = None
+
+
+class Reply(Struct, frozen=True):
+    digest: str
+    text: str
+    ending: Literal["stop", "length", "refusal", "timeout", "overflow"]
+    """`overflow`: the prompt does not fit the window. `timeout`: a command ran out of time."""
+    usage: Usage = Usage()

@@ -1,0 +1,1 @@
+"""Results drawn for people: the terminal summary, `results.md` and `report.html`."""

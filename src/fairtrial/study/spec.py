@@ -1,0 +1,92 @@
+"""The keys that every study has. An instrument's own study class adds to them."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from fairtrial.study.arms import Arm, PromptedArm
+from fairtrial.study.guard import GuardKeys, Posture
+from fairtrial.study.keys import Keys
+
+
+class Fields(Keys):
+    """Maps roles to columns or JMESPath expressions."""
+
+    id: str | None = None
+    """The item's id. Default: a column named `id`, else a hash of the item's content."""
+    group: str | None = None
+    """Gives figures per group, and spreads a `sample` over the groups."""
+    cluster: str | None = None
+    """Items with one value here are one unit in every interval and test."""
+
+
+class SetKeys(Keys):
+    file: str
+    """CSV, TSV, JSON, JSON Lines (also gzipped) or Parquet; or `hf://datasets/OWNER/NAME[@REVISION]/FILE`."""
+    header: bool = True
+    """`false` numbers a table's columns from 0."""
+    fields: Fields = Fields()
+    """Where each role is found in a record."""
+    sample: int | None = Field(None, ge=1)
+    """Draw this many items, seeded."""
+    sealed: bool = False
+    """Keep the set's text out of everything written or printed."""
+    groups: list[str] = []
+    """Groups of a sealed set that may appear by name. Any other gets a keyed name."""
+
+
+class Claim(Keys):
+    when: str
+    """A Boolean expression over figures."""
+    required: bool = False
+    """Exit with 1 unless the claim is met."""
+
+
+class Study(Keys):
+    operational: ClassVar[frozenset[str]] = frozenset({"title", "priors", "not_run", "limits", "guard"})
+    """Keys that cannot change a figure, so that amending them makes no claim post hoc."""
+
+    title: str | None = None
+    """The question, in words."""
+    instrument: str
+    """`choice`, `duel` or `task`."""
+    seed: int = Field(0, ge=0, lt=2**63)
+    """Seeds every sample, shuffle, rollout and resampling."""
+    arms: dict[str, Arm] = Field(min_length=1)
+    """The arms, by name."""
+    control: str | None = None
+    """The arm that each other arm is compared with."""
+    compare: list[tuple[str, str]] = []
+    """Further pairs to compare, each `[arm, other]`."""
+    sets: Mapping[str, SetKeys] = Field(min_length=1)
+    """The sets of items, by name. Every arm meets every set."""
+    claims: dict[str, Claim] = {}
+    """What the study sets out to show, by name."""
+    level: float = Field(0.05, gt=0, lt=0.5)
+    """The significance level. Intervals cover 1 − level."""
+    resamples: int = Field(10_000, ge=1000, le=1_000_000)
+    """Draws of each bootstrap and sign-flip test."""
+    priors: str | None = None
+    """What you expect. It stays in the report, right or wrong."""
+    not_run: list[str] = []
+    """What was left out on purpose."""
+    limits: list[str] = []
+    """What the study may not say. Printed beside the verdict."""
+    special_strings: Literal["refuse", "text"] = "refuse"
+    """What to do with an item that holds one of the tokenizer's special strings: refuse it, or encode it as text."""
+    sandbox: Literal["bubblewrap", "none"] = "bubblewrap"
+    """`none` runs untrusted code without fences, and the report says so."""
+    guard: GuardKeys = GuardKeys()
+    """When to stop for the machine's sake."""
+    posture: Posture | None = None
+    """What the GPU must look like."""
+
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """Each comparison as (arm, other): the one named `arm_vs_other`."""
+        pairs = [(name, self.control) for name in self.arms if self.control and name != self.control]
+        for name, arm in self.arms.items():
+            if isinstance(arm, PromptedArm) and arm.placebo_for:
+                pairs.append((arm.placebo_for, name))
+        return list(dict.fromkeys([*pairs, *self.compare]))
