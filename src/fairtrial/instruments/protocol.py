@@ -150,6 +150,8 @@ class Instrument(ABC, Generic[StudyT]):
     study_type: ClassVar[type[Study]]
     glossary: ClassVar[Mapping[str, str]]
     """The meaning of each figure, by a name in which capital words such as SET and ARM stand for any part."""
+    flags: ClassVar[frozenset[str]] = frozenset()
+    """The last parts of the figures that are true or false, and so may stand alone in a claim."""
     interleaved: ClassVar[bool] = False
     """Whether passes that share a local model take turns, unit by unit. Passes on servers always do."""
 

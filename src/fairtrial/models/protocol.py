@@ -1,8 +1,8 @@
 """The two classes that a kind of arm implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -42,6 +42,8 @@ class Site:
     """The CPUs that workers are held to."""
     ray: str | None = None
     """The address of the Ray cluster that local models run on."""
+    earlier_facts: Mapping[str, Any] = field(default_factory=dict)
+    """While amending: the instrument's facts in the lock so far, for whatever is settled only once."""
 
     def locate(self, path: str) -> Path:
         return self.folder / Path(self.reveal(path)).expanduser()
