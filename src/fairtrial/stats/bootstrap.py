@@ -1,0 +1,69 @@
+"""The bootstrap of a ratio of totals over units. A mean is one: the values' total over the items' count.
+
+Each unit gets a Poisson(1) weight. Equal units then share one Poisson draw, so the cost follows the
+distinct values and not the units.
+"""
+
+from math import hypot, sqrt
+
+import numpy as np
+
+from fairtrial.stats.draws import Floats, Resampling, normal, poisson
+from fairtrial.stats.proportions import critical, zero_bound
+from fairtrial.stats.units import Units, grains, total
+
+MAX_KINDS = 128
+
+
+def resampled(tops: Floats, bottoms: Floats, seed: int, draws: int) -> Floats:
+    """Ratios of totals. A draw that leaves the bottom empty is dropped."""
+    top_keys, bottom_keys = grains(tops), grains(bottoms)
+    order = np.lexsort((bottom_keys, top_keys))
+    tops, bottoms = tops[order], bottoms[order]
+    kind = np.append(0, np.cumsum((np.diff(top_keys[order]) != 0) | (np.diff(bottom_keys[order]) != 0)))
+    residuals = tops - total(tops) / total(bottoms) * bottoms
+    if kind[-1] >= MAX_KINDS:
+        kind = np.unique(np.rint(_scaled(residuals) * (MAX_KINDS - 1) / 2), return_inverse=True)[1]
+    counts = np.bincount(kind)
+    top, bottom = np.zeros(draws), np.zeros(draws)
+    means = zip(np.bincount(kind, tops) / counts, np.bincount(kind, bottoms) / counts, strict=True)
+    for stream, (count, (kind_top, kind_bottom)) in enumerate(zip(counts.tolist(), means, strict=True)):
+        weights = poisson(seed, stream, draws, count)
+        top += kind_top * weights
+        bottom += kind_bottom * weights
+    # Pooling near units hides their spread, a sum of many small terms, which is put back as one normal term.
+    hidden = sqrt(total((residuals - (np.bincount(kind, residuals) / counts)[kind]) ** 2))
+    if hidden > 1e-9 * float(np.abs(tops).max()):
+        top += hidden * normal(seed, MAX_KINDS + 1, draws)
+    return top[bottom > 0] / bottom[bottom > 0]
+
+
+def _scaled(values: Floats) -> Floats:
+    largest = float(np.abs(values).max())
+    return values / largest if largest else values
+
+
+def margins(errors: Floats, reach: tuple[float, float], units: Units, how: Resampling) -> tuple[float, float]:
+    """How far an interval runs below and above its estimate, given the resampled estimates less that estimate.
+
+    A percentile interval is too narrow for few units, and has no width where all agree. So it is stretched
+    from the normal deviate to Student's, and allows for a kind of unit that the sample may have missed:
+    as common as the exact bound for a count of zero, and lying `reach` below or above the estimate.
+    """
+    below, above = (float(np.quantile(side, 1 - how.level / 2)) for side in (-errors, errors))
+    few = max(units.effective, 2.0)
+    stretch = units.student(how.level) / critical(how.level) * sqrt(few / (few - 1))
+    unseen = zero_bound(units.effective, how.level) or 0.0
+    return hypot(stretch * below, unseen * reach[0]), hypot(stretch * above, unseen * reach[1])
+
+
+def mean_margins(
+    values: Floats, ends: tuple[float, float], units: Units, how: Resampling
+) -> tuple[float, float]:
+    """`margins` for a mean whose unseen units may lie as far out as `ends`."""
+    value, totals, half = total(values) / len(values), units.totals(values), (how.draws + 1) // 2
+    # Half the draws see the values negated, so that exchanging the arms mirrors the interval exactly.
+    means = np.append(
+        resampled(totals, units.sizes, how.seed, half), -resampled(-totals, units.sizes, how.seed, half)
+    )
+    return margins(means - value, (value - ends[0], ends[1] - value), units, how)

@@ -1,0 +1,76 @@
+"""One arm's mean over items, with the item or its cluster as the unit."""
+
+from math import hypot, sqrt
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fairtrial.stats.bootstrap import mean_margins
+from fairtrial.stats.draws import Floats, Resampling
+from fairtrial.stats.estimate import NOTHING, Estimate, minus
+from fairtrial.stats.proportions import critical, wilson, zero_bound
+from fairtrial.stats.units import Clusters, Units, floats, is_binary, total
+
+
+def share(values: ArrayLike, clusters: Clusters, level: float) -> Estimate:
+    """The mean of a share for each item: Wilson's interval, at the effective size (Korn and Graubard 1998)."""
+    shares = floats(values)
+    if not len(shares):
+        return NOTHING
+    units = Units.of(len(shares), clusters)
+    if is_binary(shares) and not units.clustered:
+        return wilson(total(shares), len(shares), level)
+    value = total(shares) / len(shares)
+    if len(units) < 2:
+        return Estimate(value, 0.0, 1.0)
+    error = _jackknife_se(shares, units) * units.student(level) / critical(level)
+    low = high = value
+    if error > 0 and 0 < value < 1:
+        size = value * (1 - value) / error**2
+        _, lower, upper = wilson(value * size, size, level)
+        low, high = lower or 0.0, upper or 0.0
+    # Units that all agree say nothing of one that the sample missed, which may lie at 0 or at 1.
+    unseen = zero_bound(units.effective, level) or 0.0
+    return Estimate(
+        value,
+        max(0.0, value - hypot(value - low, unseen * value)),
+        min(1.0, value + hypot(high - value, unseen * (1 - value))),
+    )
+
+
+def mean(values: ArrayLike, clusters: Clusters, how: Resampling) -> Estimate:
+    """The mean of unbounded scores. Scores that are all equal give no scale, and so no interval."""
+    scores = floats(values)
+    if not len(scores):
+        return NOTHING
+    units, value = Units.of(len(scores), clusters), total(scores) / len(scores)
+    if len(units) < 2 or scores.min() == scores.max():
+        return Estimate(value, None, None)
+    below, above = mean_margins(scores, (float(scores.min()), float(scores.max())), units, how)
+    return Estimate(value, value - below, value + above)
+
+
+def clustered_se(values: ArrayLike, clusters: Clusters) -> float | None:
+    """The mean's cluster-robust standard error (CR1). With no clusters it is the usual one, at ddof 1."""
+    scores = floats(values)
+    units = Units.of(len(scores), clusters)
+    if len(units) < 2:
+        return None
+    return sqrt(total(_residuals(scores, units) ** 2) * len(units) / (len(units) - 1)) / len(scores)
+
+
+def gap(
+    values1: ArrayLike, clusters1: Clusters, values2: ArrayLike, clusters2: Clusters, level: float
+) -> Estimate:
+    """The first set's share less the second's. For plain counts this is Newcombe's interval."""
+    return minus(share(values1, clusters1, level), share(values2, clusters2, level))
+
+
+def _residuals(values: Floats, units: Units) -> Floats:
+    return units.totals(values - total(values) / len(values))
+
+
+def _jackknife_se(values: Floats, units: Units) -> float:
+    """Unlike CR1, it allows for how far a large cluster pulls the mean towards itself."""
+    shifts = _residuals(values, units) / (len(values) - units.sizes)
+    return float(np.sqrt(total(shifts**2) * (len(units) - 1) / len(units)))
