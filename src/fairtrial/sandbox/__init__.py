@@ -1,0 +1,1 @@
+"""Other processes: fenced by bubblewrap or plain, always limited, and never outliving the runner."""

@@ -1,0 +1,104 @@
+"""A fence as bubblewrap's arguments, environment and system-call filter."""
+
+import errno
+import os
+import platform
+import shutil
+import struct
+import sys
+from pathlib import Path
+
+from fairtrial.errors import Stopped
+from fairtrial.sandbox.fence import ISOLATION, SCRATCH, Fence
+from fairtrial.sandbox.installation import search_path
+from fairtrial.sandbox.view import View, view
+
+THROWAWAY = (SCRATCH, "/tmp", "/dev/shm")
+"""Programs take the last two for granted. All three are private, and count as memory."""
+
+OFFLINE = {
+    "HF_HUB_OFFLINE": "1",
+    "HF_DATASETS_OFFLINE": "1",
+    "TRANSFORMERS_OFFLINE": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DO_NOT_TRACK": "1",
+}
+_SHARED_GPU_NODES = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/dev/dxg")
+
+_UNCOUNTED_MEMORY = {
+    # The audit architecture, then memfd_create, shmget, msgget and semget, from the kernel's tables.
+    "x86_64": (0xC000003E, (319, 29, 68, 64)),
+    "aarch64": (0xC00000B7, (279, 194, 186, 190)),
+}
+
+
+def arguments(fence: Fence) -> list[str]:
+    """Everything up to the command."""
+    words = [shutil.which("bwrap") or "bwrap", *ISOLATION, "--proc", "/proc", "--dev", "/dev"]
+    for folder in THROWAWAY:
+        words += ["--size", str(fence.limits.scratch_mb << 20), "--tmpfs", folder]
+    words += view(fence.mounts, fence.hidden).arguments
+    if fence.gpus:
+        words += ["--ro-bind", "/sys", "/sys"]
+        for node in (*_SHARED_GPU_NODES, *(node for node, _ in _cards(fence.gpus))):
+            words += ["--dev-bind-try", node, node]
+    return [*words, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", SCRATCH]
+
+
+def environment(fence: Fence) -> dict[str, str]:
+    seen = view(fence.mounts, fence.hidden)
+    programs = [str(Path(sys.executable).parent), *_visible("PATH", seen), "/usr/local/bin:/usr/bin:/bin"]
+    settings = {
+        "PATH": ":".join(programs),
+        "LD_LIBRARY_PATH": ":".join(_visible("LD_LIBRARY_PATH", seen)),
+        "PYTHONPATH": ":".join(map(str, search_path())),
+        "CUDA_VISIBLE_DEVICES": ",".join(uuid for _, uuid in _cards(fence.gpus)),
+        "HOME": "/tmp",
+        "USER": "sandbox",
+        "LANG": "C.UTF-8",
+        "TZ": "UTC",
+        "NO_COLOR": "1",
+        "PYTHONHASHSEED": "0",
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+    return {name: value for name, value in settings.items() if value} | OFFLINE | dict(fence.env)
+
+
+def system_call_filter(fence: Fence) -> bytes:
+    """Under a memory cap, calls that hold memory outside any process fail as if the kernel lacked them."""
+    if fence.limits.memory_mb is None or platform.machine() not in _UNCOUNTED_MEMORY:
+        return b""
+    architecture, calls = _UNCOUNTED_MEMORY[platform.machine()]
+    load, if_equal, if_at_least, answer = 0x20, 0x15, 0x35, 0x06
+    program = [
+        (load, 0, 0, 4),
+        (if_equal, 0, len(calls) + 3, architecture),
+        (load, 0, 0, 0),
+        (if_at_least, len(calls) + 1, 0, 0x40000000),  # The x32 interface numbers the same calls anew.
+        *((if_equal, len(calls) - place, 0, call) for place, call in enumerate(calls)),
+        (answer, 0, 0, 0x7FFF0000),
+        (answer, 0, 0, 0x00050000 | errno.ENOSYS),
+    ]
+    return b"".join(struct.pack("HBBI", *step) for step in program)
+
+
+def _visible(variable: str, seen: View) -> list[str]:
+    entries = os.environ.get(variable, "").split(":")
+    return [entry for entry in entries if entry.startswith("/") and seen.shows(Path(entry))]
+
+
+def _cards(indexes: tuple[int, ...]) -> list[tuple[str, str]]:
+    """Each card's device node and UUID. A node's number need not be the card's index."""
+    if not indexes:
+        return []
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in indexes]
+        return [
+            (f"/dev/nvidia{pynvml.nvmlDeviceGetMinorNumber(handle)}", pynvml.nvmlDeviceGetUUID(handle))
+            for handle in handles
+        ]
+    except pynvml.NVMLError as error:
+        raise Stopped(f"The GPU cannot be found through NVML: {error}. Check `nvidia-smi`.") from None
