@@ -133,7 +133,8 @@ def fenced_command(order: "dict[str, Any]", status: int) -> list[str]:
     if order["filter"]:
         words += ["--seccomp", in_memory(order["filter"])]
     for name, data in order["files"].items():
-        words += ["--perms", "0755", "--file", in_memory(data), f"{order['folder']}/{name}"]
+        how = "--ro-bind-data" if name in order["protected"] else "--file"
+        words += ["--perms", "0755", how, in_memory(data), f"{order['folder']}/{name}"]
     for name, target in order["links"].items():
         words += ["--symlink", target, f"{order['folder']}/{name}"]
     return [*words, "--", *order["command"]]
@@ -147,7 +148,7 @@ def plain_command(order: "dict[str, Any]") -> list[str]:
     for name, data in order["files"].items():
         with open(name, "wb") as file:
             file.write(data)
-        os.chmod(name, 0o755)
+        os.chmod(name, 0o555 if name in order["protected"] else 0o755)
     for name, target in order["links"].items():
         os.symlink(target, name)
     return list(order["command"])

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from subprocess import PIPE
+from subprocess import PIPE, STDOUT
 from types import MappingProxyType
 from typing import Any, Literal, cast
 
@@ -38,7 +38,9 @@ def run_once(
     *,
     timeout: float,
     files: Mapping[str, bytes] = _NOTHING,
+    protected: Collection[str] = (),
     stdin: bytes = b"",
+    merge: bool = False,
     links: Mapping[str, Path] = _NOTHING,
     limits: Limits = Limits(),  # noqa: B008
     env: Mapping[str, str] = _NOTHING,
@@ -46,18 +48,21 @@ def run_once(
 ) -> Finished:
     """The folder holds `files`, and `links` to mounted paths (such as `node_modules`). Safe in any thread.
 
+    Inside a fence, the `protected` files cannot be changed, renamed or removed.
+    With `merge`, stdout also holds stderr, in order.
     With no fence, the command gets `limits`, and the caller's environment with `env` added.
     A program that cannot be found or run is BadInput. A sandbox that cannot be built is Stopped, and so is
     a call whose `stop` is set meanwhile. Neither ever looks like the command's own failure.
     """
     _check_names([*files, *links])
-    process = Process(Launch(command, fence, limits, env, timeout, files, links), PIPE, PIPE, PIPE)
+    launch = Launch(command, fence, limits, env, timeout, files, protected, links)
+    process = Process(launch, PIPE, PIPE, STDOUT if merge else PIPE)
     try:
         stdout, stderr, flooded = _exchange(process, stdin, (fence.limits if fence else limits), stop)
     finally:
         process.end()
         ending = process.wait()
-    _require_started(ending, Path(command[0]).name, stderr)
+    _require_started(ending, Path(command[0]).name, stdout if merge else stderr)
     limit = "output" if flooded else cast(Limit | None, ending.limit)
     return Finished(137 if limit else ending.exit_code, stdout, stderr, limit, process.folder)
 
@@ -79,13 +84,14 @@ def _exchange(
 ) -> tuple[bytes, bytes, bool]:
     """The keeper holds the pipes open to the last, so their end is the end of the whole tree."""
     keeper = process.keeper
-    assert keeper.stdin and keeper.stdout and keeper.stderr
+    assert keeper.stdin and keeper.stdout
     stdout, stderr, unsent = bytearray(), bytearray(), memoryview(stdin)
-    with keeper.stdin, keeper.stdout, keeper.stderr, selectors.PollSelector() as pipes:
+    with keeper.stdin, keeper.stdout, keeper.stderr or keeper.stdout, selectors.PollSelector() as pipes:
         os.set_blocking(keeper.stdin.fileno(), False)
         pipes.register(keeper.stdin, selectors.EVENT_WRITE)
         pipes.register(keeper.stdout, selectors.EVENT_READ, stdout)
-        pipes.register(keeper.stderr, selectors.EVENT_READ, stderr)
+        if keeper.stderr:
+            pipes.register(keeper.stderr, selectors.EVENT_READ, stderr)
         while pipes.get_map() and len(stdout) + len(stderr) <= limits.output_bytes:
             if stop and stop.is_set():
                 raise Stopped("The command was ended before it finished.")

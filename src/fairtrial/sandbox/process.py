@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -33,6 +33,7 @@ class Launch:
     env: Mapping[str, str]
     timeout: float = math.inf
     files: Mapping[str, bytes] = field(default_factory=dict)
+    protected: Collection[str] = ()
     links: Mapping[str, Path] = field(default_factory=dict)
     cpus: Sequence[int] | None = None
     descriptors: Sequence[int] = ()
@@ -131,6 +132,7 @@ def _order(launch: Launch, folder: str) -> dict[str, object]:
         "env": bubblewrap.environment(fence) if fence else {**os.environ, "PWD": folder, **launch.env},
         "folder": folder,
         "files": dict(launch.files),
+        "protected": set(launch.protected),
         "links": {name: str(target.absolute()) for name, target in launch.links.items()},
         "cpus": list(launch.cpus or ()),
         "descriptors": list(launch.descriptors),

@@ -8,10 +8,10 @@ from fairtrial.study.keys import Keys
 class GuardKeys(Keys):
     min_free_disk_mb: float = Field(200, ge=0)
     """Stop when the study's disk has less than this free."""
-    max_gpu_celsius: float = 83
-    """Stop when a GPU in use reaches this temperature."""
-    ups: str | None = None
-    """A UPS as NUT names it: `name@host:port`."""
+    max_gpu_celsius: float | None = Field(83, gt=0)
+    """Stop when a GPU in use reaches this temperature. `null` for a card that has no sensor."""
+    ups: str | None = Field(None, pattern=r"^[\w.-]+(@([\w.-]+|\[[0-9A-Fa-f:.]+\])(:\d{1,5})?)?$")
+    """A UPS as NUT names it: `name@host:port`. The host defaults to this machine, and the port to 3493."""
     max_ups_load: float = Field(80, gt=0)
     """Stop when that UPS reaches this load, in percent."""
     sensor_timeout: float = Field(10, gt=0)

@@ -1,0 +1,1 @@
+"""Readings of the machine: the guard, the GPU, energy and time."""
