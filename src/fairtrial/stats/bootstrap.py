@@ -44,7 +44,7 @@ def _scaled(values: Floats) -> Floats:
 
 
 def margins(errors: Floats, reach: tuple[float, float], units: Units, how: Resampling) -> tuple[float, float]:
-    """How far an interval runs below and above its estimate, given the resampled estimates less that estimate.
+    """How far an interval runs below and above its estimate, given each resample's distance from it.
 
     A percentile interval is too narrow for few units, and has no width where all agree. So it is stretched
     from the normal deviate to Student's, and allows for a kind of unit that the sample may have missed:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 
 def holm(ps: Sequence[float | None]) -> list[float | None]:
-    """Step-down adjusted p-values (Holm 1979), in the order given. A void member counts as 1 and stays None."""
+    """Adjusted p-values (Holm 1979), in the order given. A void member counts as 1 and stays None."""
     adjusted: list[float | None] = [None] * len(ps)
     floor = 0.0
     for rank, (p, place) in enumerate(sorted((p, place) for place, p in enumerate(ps) if p is not None)):

@@ -13,7 +13,7 @@ from fairtrial.stats.units import Clusters, Units, floats, is_binary, total
 
 
 def share(values: ArrayLike, clusters: Clusters, level: float) -> Estimate:
-    """The mean of a share for each item: Wilson's interval, at the effective size (Korn and Graubard 1998)."""
+    """The mean of a share for each item, with Wilson's interval at the effective size."""
     shares = floats(values)
     if not len(shares):
         return NOTHING

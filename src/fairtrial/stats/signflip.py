@@ -1,4 +1,4 @@
-"""The sign-flip test: if arms are interchangeable, each unit's difference could as well have had the other sign."""
+"""The sign-flip test: between equal arms, each unit's difference could as well have had the other sign."""
 
 import numpy as np
 from scipy import special

@@ -1,0 +1,142 @@
+"""The summary that ends a run: plain text that fits one screen, with the verdicts last."""
+
+from dataclasses import dataclass
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+
+from fairtrial.findings import Table
+from fairtrial.reports import wording
+from fairtrial.reports.results import ClaimResult, Results
+from fairtrial.reports.text import line, phrase, shortened
+
+COLUMNS = 100
+LINES = 45
+MAX_SENTENCE = 600
+
+
+@dataclass
+class _Part:
+    """A heading and its entries, which give way from the end where the screen is too short."""
+
+    head: list[str]
+    entries: list[list[str]]
+    weight: float
+    """Its claim to the screen, against the other parts'."""
+
+    def __post_init__(self) -> None:
+        self.kept = min(len(self.entries), LINES)
+
+    def body(self) -> list[str]:
+        return [text for entry in self.entries[: self.kept] for text in entry]
+
+    def lines(self) -> list[str]:
+        count = f" (first {self.kept:,} of {len(self.entries):,})" if self.kept < len(self.entries) else ""
+        return ["", self.head[0] + count, *self.head[1:], *self.body()] if self.kept else []
+
+
+def summary(results: Results) -> str:
+    lock = f", lock {results.lock[:12]}" if results.lock else ""
+    head = [*_wrapped(shortened(line(results.title), 2 * COLUMNS)), f"{wording.standing(results)}{lock}."]
+    # What fails a merge comes first, so that it is the last to give way.
+    claims = sorted(results.claims.items(), key=lambda one: (one[1].outcome == "met", not one[1].required))
+    cautions = [_sentence(f"{kind}: {text}") for kind, text in wording.cautions(results)]
+    verdicts = [_sentence(text) for text in wording.verdicts(results)]
+    parts = [
+        _Part(
+            ["Arms"],
+            [[_cut(f"  {line(name)}: {line(what)}", COLUMNS)] for name, what in results.arms.items()],
+            1,
+        ),
+        *(_table(table, results) for table in results.findings.summary),
+        _Part(["Claims"], [_claim(name, claim) for name, claim in claims], 5),
+        _Part(["Read with"], cautions, 5),
+    ]
+    last = _Part(["Verdict" if len(verdicts) == 1 else "Verdicts"], verdicts, 12)
+    while True:
+        lines = [
+            *head,
+            *(text for part in parts for text in part.lines()),
+            "",
+            *_footnote(results, [*parts, last]),
+        ]
+        lines += last.lines()
+        if len(lines) <= LINES:
+            return "\n".join(lines)
+        _give_way(parts, last)
+
+
+def _give_way(parts: list[_Part], last: _Part) -> None:
+    if longer := [part for part in (*parts, last) if part.kept > 1]:
+        max(longer, key=lambda part: len(part.body()) / part.weight).kept -= 1
+    else:
+        min((part for part in reversed(parts) if part.kept), key=lambda part: part.weight).kept = 0
+
+
+def _footnote(results: Results, parts: list[_Part]) -> list[str]:
+    lines = [wording.intervals(results), wording.SCOPE]
+    if any(part.kept < len(part.entries) for part in parts):
+        where = (
+            "--json prints every figure" if results.status == "unregistered" else "results.md has the rest"
+        )
+        lines[0] += f" Not all fits one screen: {where}."
+    return lines
+
+
+def _claim(name: str, claim: ClaimResult) -> list[str]:
+    flags = f" ({', '.join(wording.flags(claim))})" if wording.flags(claim) else ""
+    outcome = "met" if claim.outcome == "met" else claim.outcome.upper()
+    detail = "" if claim.outcome == "met" else f": {claim.reason or ', '.join(wording.values(claim))}"
+    before = "".join(f"; {one.outcome} under lock {one.lock}" for one in claim.earlier)
+    return _wrapped(
+        shortened(line(f"{name}{flags}{detail}{before}"), 2 * COLUMNS), f"  {outcome:<9}", " " * 11
+    )
+
+
+def _table(table: Table, results: Results) -> _Part:
+    header = [line(name) for name in table.columns]
+    rows = [
+        [line(phrase(cell, results.figures, results.level)) for cell in row] for row in table.rows[:LINES]
+    ]
+    widths = [max(cell_len(row[at]) for row in (header, *rows)) for at in range(len(header))]
+    numeric = wording.numeric(table)
+    # Only words are cut to fit. A figure is shown whole, on another line if it must be.
+    widths = [width if right else min(width, COLUMNS) for width, right in zip(widths, numeric, strict=True)]
+    while sum(widths) + 2 * len(widths) > COLUMNS:
+        words = [at for at, width in enumerate(widths) if not numeric[at] and width > 24]
+        if not words:
+            break
+        widths[max(words, key=widths.__getitem__)] -= 1
+    title, unseen = _cut(line(table.title), COLUMNS - 26), [[]] * (len(table.rows) - len(rows))
+    if sum(widths) + 2 * len(widths) > COLUMNS:
+        spelt = ["; ".join(f"{name} {text}" for name, text in zip(header, row, strict=True)) for row in rows]
+        return _Part([title], [*map(_sentence, spelt), *unseen], 3)
+    header_line, *lines = (_row(row, widths, numeric) for row in (header, *rows))
+    return _Part([title, header_line], [*([text] for text in lines), *unseen], 3)
+
+
+def _row(texts: list[str], widths: list[int], numeric: list[bool]) -> str:
+    cells = []
+    for text, width, right in zip(texts, widths, numeric, strict=True):
+        room = " " * (width - cell_len(text))
+        cells.append(room + text if right else _cut(text, width) + room)
+    return ("  " + "  ".join(cells)).rstrip()
+
+
+def _cut(text: str, width: int) -> str:
+    return text if cell_len(text) <= width else set_cell_size(text, width - 3) + "..."
+
+
+def _sentence(text: str) -> list[str]:
+    return _wrapped(shortened(line(text), MAX_SENTENCE), "  ", "    ")
+
+
+def _wrapped(text: str, first: str = "", rest: str = "") -> list[str]:
+    """By the width on screen, where many characters take two columns."""
+    room = COLUMNS - max(len(first), len(rest))
+    lines: list[str] = []
+    for word in (piece for whole in text.split() for piece in chop_cells(whole, room)):
+        if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= COLUMNS:
+            lines[-1] += f" {word}"
+        else:
+            lines.append((rest if lines else first) + word)
+    return lines

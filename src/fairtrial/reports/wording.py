@@ -1,0 +1,109 @@
+"""What every page says about the record, in the same words."""
+
+from fairtrial.findings import Cell, Check, Table
+from fairtrial.reports.results import Amendment, ClaimResult, EarlierClaim, Results
+from fairtrial.reports.text import counted, exact
+
+SCOPE = "Calibration holds for these items only, and latency for this machine only."
+
+
+def standing(results: Results) -> str:
+    """Whether the record is valid or amended, in a few words."""
+    amended = f"amended {_times(len(results.amendments))}" if results.amendments else "never amended"
+    if results.status == "unregistered":
+        return "Unregistered: the question was not locked before these results were made"
+    return f"{results.status.capitalize()} record, {amended}"
+
+
+def verdicts(results: Results) -> list[str]:
+    reasons = {
+        "void": "No verdict: the record is void.",
+        "incomplete": "No verdict yet: `fairtrial run` finishes the study.",
+    }
+    return results.findings.verdicts or [reasons.get(results.status, "No verdict: no two arms are compared.")]
+
+
+def faults(results: Results) -> list[str]:
+    """Why the record is not valid."""
+    found = [f"Failed check: {_failure(check)}" for check in results.findings.checks if check.passed is False]
+    for name, one in results.passes.items():
+        if one.state == "void":
+            failed = "; ".join(_failure(check) for check in one.checks if check.passed is False)
+            found.append(f"Pass {name} is void: {one.reason or failed}")
+    for name, one in results.passes.items():
+        if one.state == "incomplete":
+            progress = f"Pass {name} has {one.rows:,} of {counted(one.scheduled, 'row')}"
+            found.append(f"{progress}: {one.reason}" if one.reason else f"{progress}.")
+    return found
+
+
+def cautions(results: Results) -> list[tuple[str, str]]:
+    """What must be read beside the verdict, each with its kind, the gravest first."""
+    withdrawn = [
+        f"The claim {name} was removed by an amendment. {' '.join(map(earlier, past))}"
+        for name, past in results.withdrawn.items()
+    ]
+    kinds = {
+        "Fault": faults(results),
+        "Amended": [*map(amended, results.amendments), *withdrawn],
+        "Caution": results.findings.cautions,
+        "Disclosed": results.disclosures,
+        "Note": [f"{note.at[:10]}: {note.text}" for note in results.notes],
+        "Limit": results.limits,
+        "Not run": results.not_run,
+    }
+    return [(kind, text) for kind, texts in kinds.items() for text in texts]
+
+
+def amended(one: Amendment) -> str:
+    when = (
+        f"after {counted(one.counted_rows, 'counted row')}" if one.counted_rows else "before any counted row"
+    )
+    return f"{one.at[:10]}, {when}{' and after figures were drawn' * one.figures_drawn}: {one.why}"
+
+
+def flags(claim: ClaimResult) -> list[str]:
+    marks = {"required": claim.required, "post hoc": claim.post_hoc, "depends on ties": claim.tie_dependent}
+    return [mark for mark, holds in marks.items() if holds]
+
+
+def values(claim: ClaimResult) -> list[str]:
+    return [f"{name} = {exact(value)}" for name, value in claim.values.items()]
+
+
+def earlier(claim: EarlierClaim) -> str:
+    return f"Under lock {claim.lock} it was {claim.outcome}, as: {claim.when}"
+
+
+def outcome(check: Check) -> str:
+    return {True: "passed", False: "failed", None: "not checked"}[check.passed]
+
+
+def checked(checks: list[Check]) -> str:
+    outcomes = [outcome(check) for check in checks]
+    kinds = [kind for kind in ("failed", "passed", "not checked") if kind in outcomes]
+    return ", ".join(f"{outcomes.count(kind):,} {kind}" for kind in kinds) or "none"
+
+
+def all_checks(results: Results) -> list[Check]:
+    return [*results.findings.checks, *(check for one in results.passes.values() for check in one.checks)]
+
+
+def intervals(results: Results) -> str:
+    return f"Ranges are {100 * (1 - results.level):.10g}% intervals."
+
+
+def numeric(table: Table) -> list[bool]:
+    """Which columns hold figures, and so are set flush right."""
+    return [
+        any(isinstance(cell, Cell) for row in table.rows for cell in row[at : at + 1])
+        for at in range(len(table.columns))
+    ]
+
+
+def _times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def _failure(check: Check) -> str:
+    return f"{check.name} ({check.detail})" if check.detail else check.name
