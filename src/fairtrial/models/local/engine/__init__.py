@@ -1,0 +1,1 @@
+"""The torch side of the local model. It sees token ids only."""

@@ -1,0 +1,114 @@
+"""Loads a base model from a folder: all of its weights, or nothing."""
+
+import copy
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
+
+from fairtrial.errors import BadInput, Stopped, Void
+
+ModuleT = TypeVar("ModuleT", bound=torch.nn.Module)
+
+ONE_CARD_SHARE = 0.8
+"""By default, weights above this share of the first card are sharded, which leaves room for the cache."""
+LAYER_TENSOR = re.compile(r"(.+?)\.\d+\..*(weight|proj\.bias)")
+
+
+def load_base(folder: Path, device: str | None, dtype: str | None, remote_code: bool) -> PreTrainedModel:
+    _need_device(device)
+    local = {"local_files_only": True, "trust_remote_code": remote_code}
+    try:
+        config = AutoConfig.from_pretrained(folder, **local)
+        place = device or _default_device(folder, config, dtype)
+        # Only eager attention caps its scores, and some releases of transformers pick another in silence.
+        capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
+        model, report = AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=dtype or ("float32" if place == "cpu" else "auto"),
+            device_map=place,
+            attn_implementation="eager" if capped else None,
+            ignore_mismatched_sizes=True,  # so that they are reported, and refused below by name
+            output_loading_info=True,
+            **local,
+        )
+    except Exception as error:  # transformers and its back ends raise every kind of error for a bad folder
+        if out_of_memory(error):
+            raise
+        raise Void(f"transformers cannot load the model: {cause(error, folder)}") from error
+    _need_every_weight(model, report)
+    if place != "cpu" and {"cpu", "disk"} & set(getattr(model, "hf_device_map", {}).values()):
+        raise Stopped(
+            "The model does not fit in the free memory of the GPUs. Free them and run again, "
+            "or amend the study with a smaller `dtype` or a quantised checkpoint."
+        )
+    loaded: PreTrainedModel = model.eval().requires_grad_(False)
+    return loaded
+
+
+def _need_device(device: str | None) -> None:
+    cards = torch.cuda.device_count()
+    if device == "mps" and not torch.backends.mps.is_available():
+        raise BadInput(
+            "`device: mps`, but torch finds no Apple GPU here. Remove the key to use what there is."
+        )
+    if device not in (None, "cpu", "mps") and int(str(device).partition(":")[2] or 0) >= cards:
+        raise BadInput(
+            f"`device: {device}`, but torch finds {cards} CUDA cards here. Remove the key to use what there is."
+        )
+
+
+def _default_device(folder: Path, config: Any, dtype: str | None) -> str:
+    if not torch.cuda.is_available():
+        return "mps" if torch.backends.mps.is_available() else "cpu"
+    files = list(folder.glob("*.safetensors")) or list(folder.glob("*.bin"))
+    size = float(sum(file.stat().st_size for file in files))
+    if dtype and isinstance(config.dtype, torch.dtype):
+        size *= getattr(torch, dtype).itemsize / config.dtype.itemsize
+    fits = size <= ONE_CARD_SHARE * torch.cuda.get_device_properties(0).total_memory
+    return "cuda" if fits or torch.cuda.device_count() == 1 else "auto"
+
+
+def _need_every_weight(model: PreTrainedModel, report: dict[str, Any]) -> None:
+    # A checkpoint may carry a vision tower or a value head. Spare tensors in the model's own layers are
+    # another matter: they mean that config.json describes a smaller model than was trained.
+    stacks = {name for name, module in model.named_modules() if isinstance(module, torch.nn.ModuleList)}
+    spare = [
+        key for key in report["unexpected_keys"] if (at := LAYER_TENSOR.fullmatch(key)) and at[1] in stacks
+    ]
+    faults = {
+        "are missing from the weight files": list(report["missing_keys"]),
+        "have another shape than config.json says": [entry[0] for entry in report["mismatched_keys"]],
+        "are in the weight files but not in the model that config.json describes": spare,
+    }
+    found = [f"{len(keys)} tensors {fault}, such as {min(keys)}." for fault, keys in faults.items() if keys]
+    if found:
+        raise Void(
+            *found, "The model is refused rather than filled with random weights. Save or fetch it again."
+        )
+
+
+def view_of(model: ModuleT) -> ModuleT:
+    """Separate modules over the same memory, which can be wrapped or rewired without touching `model`."""
+    shared: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
+    for parameter in model.parameters():
+        plain = type(parameter) is torch.nn.Parameter
+        shared[id(parameter)] = torch.nn.Parameter(parameter.data, False) if plain else parameter
+        if state := getattr(parameter, "quant_state", None):
+            shared[id(state)] = state
+    return copy.deepcopy(model, shared)
+
+
+def out_of_memory(error: BaseException) -> bool:
+    """CUDA has a class for it. The allocators of the CPU and MPS, cuBLAS and mmap only have words."""
+    words = ("out of memory", "can't allocate memory", "cannot allocate memory", "alloc_failed")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
+        isinstance(error, RuntimeError | OSError) and any(word in str(error).lower() for word in words)
+    )
+
+
+def cause(error: Exception, folder: Path) -> str:
+    """A library's complaint on one line, without the path, since it goes to the journal."""
+    return " ".join(f"{type(error).__name__}: {error}".replace(str(folder), "<folder>").split())[:400]

@@ -1,0 +1,103 @@
+"""Attention over slots, which transformers calls in place of a model's own."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface
+
+from fairtrial.models.local.engine.paths.groups import Group
+from fairtrial.models.local.engine.paths.slots import Slots
+from fairtrial.models.local.engine.projections import working_dtype
+
+IMPLEMENTATION = "fairtrial_tree"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How one layer attends."""
+
+    scale: float
+    window: int | None = None
+    cap: float | None = None
+    sinks: Tensor | None = None
+
+
+@dataclass
+class Sweep:
+    """One forward pass. Each layer calls `attend` once, in order."""
+
+    slots: Slots
+    groups: list[Group]
+    archive: tuple[Slots, int] | None = None
+    """Where a copy of every key and value goes, since the stack forgets a branch once it is done."""
+    layer: int = 0
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, rule: Rule) -> Tensor:
+        """All are token by head by width, and so is the result."""
+        dtype = working_dtype(queries.device, values.dtype)
+        result = values.new_empty(*queries.shape[:2], values.shape[2])
+        queries, keys, values = queries.to(dtype), keys.to(dtype), values.to(dtype)
+        if self.archive:
+            self.archive[0].write(self.layer, self.archive[1], keys, values)
+        for group in self.groups:
+            slots = self.slots.write(self.layer, group.start, keys[group.rows], values[group.rows])
+            _attend(group, queries[group.rows], *slots, rule, result[group.rows])
+            if group.moves:
+                source, target = (indices.to(keys.device) for indices in group.moves)
+                for held in slots:
+                    held.index_copy_(0, target, held.index_select(0, source))
+        self.layer += 1
+        return result
+
+
+def _attend(group: Group, queries: Tensor, keys: Tensor, values: Tensor, rule: Rule, result: Tensor) -> None:
+    count, heads, width = queries.shape
+    key_heads = keys.shape[1]
+    repeats = heads // key_heads
+    first, mask = group.mask(rule.window, queries, repeats)
+    keys, values = (held[None, first : group.start + count].transpose(1, 2) for held in (keys, values))
+    # Query heads that share a key head become further rows of it, so that no key is copied or read twice.
+    queries = queries.transpose(0, 1).reshape(1, key_heads, repeats * count, width)
+    if rule.cap is None and rule.sinks is None:
+        mixed = scaled_dot_product_attention(queries, keys, values, mask, scale=rule.scale)
+    else:
+        mixed = _weights(queries, keys, mask, rule).to(values.dtype) @ values
+    result.view(count, key_heads, repeats, -1).copy_(mixed[0].unflatten(1, (repeats, count)).movedim(2, 0))
+
+
+def _weights(queries: Tensor, keys: Tensor, mask: Tensor, rule: Rule) -> Tensor:
+    scores = (queries @ keys.mT).float().mul_(rule.scale)
+    if rule.cap is not None:
+        scores.div_(rule.cap).tanh_().mul_(rule.cap)
+    scores.add_(mask)
+    if rule.sinks is None:
+        return scores.softmax(-1)
+    count = scores.shape[1] * scores.shape[2] // len(rule.sinks)
+    sinks = rule.sinks.float().repeat_interleave(count).view(*scores.shape[:3], 1)
+    return torch.cat([scores, sinks], -1).softmax(-1)[..., :-1]
+
+
+def _for_transformers(
+    module: torch.nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    sweep: Sweep,
+    scaling: float | None = None,
+    sliding_window: int | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """The arguments are those that transformers gives to flash attention, which takes no mask either."""
+    rule = Rule(scaling or query.shape[-1] ** -0.5, sliding_window, softcap, s_aux)
+    queries, keys, values = (states[0].transpose(0, 1) for states in (query, key, value))
+    return sweep.attend(queries, keys, values, rule)[None], None
+
+
+AttentionInterface.register(IMPLEMENTATION, _for_transformers)

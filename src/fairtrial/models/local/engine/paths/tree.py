@@ -1,0 +1,142 @@
+"""Many branches of the trie in one forward pass, each token attending to its own ancestors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from fairtrial.models.local.engine.network import Network
+from fairtrial.models.local.engine.paths.attention import IMPLEMENTATION, Sweep
+from fairtrial.models.local.engine.paths.groups import Group, trie_groups
+from fairtrial.models.local.engine.paths.protocol import Batch, ModelPath, Prefix
+from fairtrial.models.local.engine.paths.slots import Slots
+from fairtrial.models.local.engine.sizes import Sizes
+from fairtrial.models.local.engine.trie import ROOT, Trie
+from fairtrial.models.local.engine.work import Sample
+
+SPARE_SLOTS = 2048
+"""Room past a prefix that is kept between calls, which spares copying it for short requests."""
+
+
+@dataclass
+class Replies:
+    """The prompts and replies of a batch lie in one run of slots, where a shared token is held once."""
+
+    slots: Slots
+    visible: Tensor
+    """Reply by slot."""
+    positions: Tensor
+    lengths: list[int]
+
+
+class TreePath(ModelPath):
+    name = "tree"
+    model_types: ClassVar[frozenset[str]] = frozenset(
+        "cohere cohere2 deepseek_v3 gemma gemma2 gemma3 gemma3_text glm4 gpt2 gpt_neox gpt_oss granite "  # noqa: SIM905
+        "granitemoe llama mistral mixtral olmo olmo2 olmo3 olmoe phi phi3 qwen2 qwen3 qwen3_moe smollm3 "
+        "starcoder2".split()
+    )
+    """Those whose tokens meet only in attention, and know their place only by `position_ids`.
+
+    A list, because the check at load is too short to show what a model does past some long threshold.
+    """
+
+    def __init__(self, network: Network, sizes: Sizes) -> None:
+        super().__init__(network, sizes)
+        network.model.config._attn_implementation = IMPLEMENTATION
+
+    def prefill(self, ids: tuple[int, ...]) -> Prefix:
+        empty = Prefix((), Slots(), None)
+        if not ids:
+            return empty
+        [(_, logits)] = self._sweeps(empty, Trie([ids], 0), [len(ids) - 1])
+        return Prefix(ids, empty.state, logits)
+
+    def read(
+        self, prefix: Prefix, trie: Trie, nodes: Sequence[int]
+    ) -> Iterator[tuple[Sequence[int], Tensor]]:
+        try:
+            yield from self._sweeps(prefix, trie, nodes)
+        finally:
+            _trim(prefix)
+
+    def batches(self, prefix: Prefix, samples: Sequence[Sample]) -> Iterator[Batch]:
+        for members in self._waves(samples, len(prefix.ids)):
+            yield self._start(prefix, members, [samples[member] for member in members])
+
+    def _waves(self, samples: Sequence[Sample], shared: int) -> Iterator[list[int]]:
+        """Sorted by prompt, so that those with the longest common head share a batch."""
+        wave: list[int] = []
+        for index in sorted(range(len(samples)), key=lambda index: tuple(samples[index].ids)):
+            joined = [samples[member] for member in (*wave, index)]
+            held = len(Trie([sample.ids for sample in joined], shared))
+            held += sum(sample.max_tokens for sample in joined)
+            # The samples of one prompt stay together whatever its length: parting them would repeat it.
+            same = bool(wave) and tuple(joined[-1].ids) == tuple(joined[-2].ids)
+            if wave and (len(wave) == self.sizes.batch or (held > self.sizes.batch_tokens and not same)):
+                yield wave
+                wave = []
+            wave.append(index)
+        yield wave
+
+    def _start(self, prefix: Prefix, members: list[int], samples: list[Sample]) -> Batch:
+        shared = len(prefix.ids)
+        trie = Trie([sample.ids for sample in samples], shared)
+        used = shared + len(trie)
+        room = sum(min(sample.max_tokens, 256) for sample in samples)
+        slots = prefix.state.copy(used + room, shared)
+        lasts = [way[-1] for way in trie.ways]
+        after = {ROOT: prefix.logits[0]} if prefix.logits is not None else {}
+        for nodes, logits in self._sweeps(prefix, trie, sorted(set(lasts) - {ROOT}), slots):
+            after.update(zip(nodes, logits, strict=True))
+        _trim(prefix)
+        visible = torch.zeros(len(samples), used, dtype=torch.bool, device=self.network.device)
+        visible[:, :shared] = True
+        for row, (_, *way) in enumerate(trie.ways):
+            visible[row, self.network.tensor(way) + shared] = True
+        positions = self.network.tensor([*range(shared), *trie.positions])
+        replies = Replies(slots, visible, positions, [len(sample.ids) for sample in samples])
+        return Batch(members, torch.stack([after[node] for node in lasts]), partial(self._advance, replies))
+
+    def _advance(self, replies: Replies, rows: list[int], tokens: list[int]) -> Tensor:
+        used, count = len(replies.positions), len(rows)
+        positions = [replies.lengths[row] for row in rows]
+        if used + count > replies.slots.capacity:
+            replies.slots.resize(used + 256 * count, used)
+        own = torch.eye(count, dtype=torch.bool, device=self.network.device)
+        replies.visible = torch.cat([replies.visible[rows], own], 1)
+        replies.positions = torch.cat([replies.positions, self.network.tensor(positions)])
+        replies.lengths = [position + 1 for position in positions]
+        group = Group(slice(0, count), used, replies.visible, replies.positions)
+        return self._forward(tokens, positions, range(-count, 0), Sweep(replies.slots, [group]))
+
+    def _sweeps(
+        self, prefix: Prefix, trie: Trie, nodes: Sequence[int], archive: Slots | None = None
+    ) -> Iterator[tuple[Sequence[int], Tensor]]:
+        if not trie:
+            return
+        slots: Slots = prefix.state
+        slots.reserve(max(trie.positions) + self.sizes.group, trie.offset)
+        for chunk, read in self.sizes.chunks(range(len(trie)), nodes):
+            groups = list(trie_groups(trie, chunk, self.sizes.group, self.network.device))
+            sweep = Sweep(slots, groups, (archive, trie.offset + chunk.start) if archive else None)
+            part = slice(chunk.start, chunk.stop)
+            rows = [node - chunk.stop for node in read]
+            logits = self._forward(trie.tokens[part], trie.positions[part], rows, sweep)
+            if read:
+                yield read, logits
+
+    def _forward(self, tokens: list[int], positions: list[int], rows: Sequence[int], sweep: Sweep) -> Tensor:
+        position_ids = self.network.tensor([positions])
+        output = self.network.run([tokens], rows, position_ids=position_ids, use_cache=False, sweep=sweep)
+        logits: Tensor = output.logits[0]
+        return logits
+
+
+def _trim(prefix: Prefix) -> None:
+    length = len(prefix.ids)
+    if prefix.state.capacity > length + 2 * SPARE_SLOTS:
+        prefix.state.resize(length + SPARE_SLOTS, length)
