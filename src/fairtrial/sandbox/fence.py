@@ -12,7 +12,7 @@ from fairtrial.errors import BadInput
 from fairtrial.study.sealing import SUFFIX
 from fairtrial.study.spec import Study
 
-SCRATCH = "/scratch"
+SCRATCH = "/fairtrial-scratch"
 """The folder in which every fenced process starts. It lives in memory and ends with the process."""
 
 ISOLATION = (

@@ -95,7 +95,10 @@ def _exchange(
         while pipes.get_map() and len(stdout) + len(stderr) <= limits.output_bytes:
             if stop and stop.is_set():
                 raise Stopped("The command was ended before it finished.")
-            for pipe, _ in pipes.select(0.1):
+            gone = keeper.poll() is not None
+            if not (ready := pipes.select(0.1)) and gone:
+                break
+            for pipe, _ in ready:
                 if pipe.data is None:
                     if not (unsent := _feed(pipe.fd, unsent)):
                         pipes.unregister(keeper.stdin)

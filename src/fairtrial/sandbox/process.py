@@ -5,6 +5,7 @@ import math
 import os
 import re
 import secrets
+import signal
 import socket
 import subprocess
 import sys
@@ -116,8 +117,19 @@ class Process:
         self._answers.close()
         self._line.close()
         if not words:
+            _end_session(self.keeper.pid)
             return Ending(0, 128 - code if code < 0 else code, "lost")
         return Ending(int(words[0]), int(words[1]), None if words[2] == "None" else words[2], int(words[3]))
+
+
+def _end_session(session: int) -> None:
+    """What a killed keeper leaves of a plain tree. A fenced one has ended with it."""
+    import psutil
+
+    for pid in psutil.pids():
+        with suppress(OSError):
+            if os.getsid(pid) == session:
+                os.kill(pid, signal.SIGKILL)
 
 
 def _order(launch: Launch, folder: str) -> dict[str, object]:

@@ -57,6 +57,7 @@ def serve(handlers: Mapping[str, Callable[[Any], object]]) -> None:
 
     A handler has one parameter, and the payload is decoded as that parameter's annotation.
     """
+    worker = os.getpid()
     while True:
         call = msgspec.json.decode(_pipe().receive(), type=Call)
         try:
@@ -67,6 +68,8 @@ def serve(handlers: Mapping[str, Callable[[Any], object]]) -> None:
         except Exception as error:
             traceback.print_exc()
             answer = Answer(_NULL, type(error).__name__)
+        if os.getpid() != worker:  # A handler forked. A second answer would pass for the next call's.
+            os._exit(0)
         _pipe().send(answer)
 
 

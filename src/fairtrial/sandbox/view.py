@@ -46,7 +46,7 @@ def view(mounts: tuple[Path, ...], hidden: tuple[Path, ...]) -> View:
         if path not in masks:
             if not _nearest(path, shown):
                 shown[path] = True
-        elif _nearest(path, shown) or any(path in mount.parents for mount in wanted):
+        elif _nearest(path, shown) or any(path in mount.parents for mount in (*wanted, *links)):
             shown[path] = False
     return View(tuple(_arguments(shown, links)), shown)
 

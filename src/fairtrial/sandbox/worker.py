@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar, overload
@@ -142,7 +143,7 @@ class Worker:
 
     def _pump(self, message: bytes, timeout: float | None) -> bytes:
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
-        unsent = pieces(self._mark, message)
+        unsent = deque(pieces(self._mark, message))
         pipes = select.poll()
         pipes.register(self._calls, select.POLLOUT)
         pipes.register(self._answers, select.POLLIN)
@@ -150,10 +151,12 @@ class Worker:
         while (answer := self._receiver.take()) is None:
             if (left := deadline - time.monotonic()) <= 0:
                 raise Stopped(f"The worker gave no answer within {timeout:g} s.{self._tail()}")
-            ready = dict(pipes.poll(min(left, 60) * 1000))
+            ready = dict(pipes.poll(min(left, 1) * 1000))
+            if self._answers not in ready and self._process.keeper.poll() is not None:
+                raise self._death()
             if self._logged in ready:
                 self._read_log()
-            if self._calls in ready and not self._send(next(unsent, b"")):
+            if self._calls in ready and not self._send(unsent):
                 pipes.unregister(self._calls)
             if self._answers in ready:
                 if not (data := os.read(self._answers, 1 << 16)):
@@ -161,11 +164,17 @@ class Worker:
                 self._receiver.feed(data)
         return answer
 
-    def _send(self, piece: bytes) -> bool:
+    def _send(self, unsent: deque[bytes]) -> bool:
+        """As many pieces as the pipe takes. Whether more are left."""
         try:
-            return bool(piece and os.write(self._calls, piece))
+            while unsent:
+                os.write(self._calls, unsent[0])
+                unsent.popleft()
+        except BlockingIOError:
+            return True
         except BrokenPipeError:
-            return False
+            pass
+        return False
 
     def _death(self) -> Stopped:
         # A process that is on its way out gets a moment to leave its own exit code.

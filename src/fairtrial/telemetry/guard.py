@@ -59,7 +59,7 @@ class Guard:
     def watch_gpus(self, indexes: Iterable[int]) -> None:
         """Also watch these cards, by NVML index, from now on. No other card's temperature counts.
 
-        Call it with a receipt's `gpus` once the model has started. The next `require` waits for their reading.
+        Call it with a receipt's `gpus` once the model has started. The next `require` waits for a reading.
         """
         with self._lock:
             if not self._fault and (gpus := sorted({*self._order.gpus, *indexes})) != self._order.gpus:

@@ -30,7 +30,7 @@ class Timed(Struct, frozen=True):
     quiet: bool
     """Whether the latest wait before it found a quiet second."""
     joules: float | None
-    """None where not measured."""
+    """None without a counter, and for a model with no process on this machine."""
 
 
 class _Sample(NamedTuple):
@@ -39,7 +39,7 @@ class _Sample(NamedTuple):
 
 
 class Stopwatch:
-    """`processes` gives the ids of those that do the model's work. This process and its children are ours too.
+    """`processes` gives the ids of those that do the model's work. This process's time is ours too.
 
     With `cpus` None, every CPU that this process may use is watched.
     """
@@ -61,7 +61,7 @@ class Stopwatch:
         self._quiet = False
 
     def wait_for_quiet(self) -> bool:
-        """Wait for a quiet second, for `max_wait` at most but one second at least. Call it after the warm-ups."""
+        """Wait for a quiet second, for `max_wait` at most but one second at least."""
         self._samples.clear()
         first = last = self._sample()
         while True:
@@ -78,7 +78,7 @@ class Stopwatch:
             self.wait_for_quiet()
         with _held_to(self._cpus):
             self._sample()
-            energy = self._meter.read()
+            energy = self._meter.read() if self._processes() else None
             start = time.perf_counter()
             result = call()
             seconds = time.perf_counter() - start

@@ -1,0 +1,1 @@
+"""`python:` arms: someone's own decision code, run as shipped inside the sandbox."""
