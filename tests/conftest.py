@@ -21,3 +21,14 @@ def program():
         return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
     return find
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Puts the model of tests/scripted.py behind every `model:` arm."""
+    from fairtrial.models.registry import PROVIDERS
+    from tests.scripted import Script, ScriptedProvider
+
+    monkeypatch.setitem(PROVIDERS, "model", "tests.scripted:ScriptedProvider")
+    monkeypatch.setattr(ScriptedProvider, "script", Script())
+    return ScriptedProvider.script

@@ -32,7 +32,7 @@ def sha256(data: bytes) -> str:
 
 def digest(*values: object) -> str:
     """The hash of JSON values, whatever the order of their keys."""
-    return sha256(msgspec.json.encode(values, order="sorted"))
+    return sha256(msgspec.json.encode(values, order="sorted", enc_hook=float))
 
 
 def derive_seed(*values: object) -> int:

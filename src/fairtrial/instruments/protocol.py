@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from msgspec import Struct
 
+from fairtrial.errors import BadInput
 from fairtrial.findings import Check, Findings
 from fairtrial.models.protocol import Model, Receipt, Site
 from fairtrial.models.requests import Ability, Request
@@ -45,6 +46,8 @@ class ItemSet:
     seal: Seal | None = None
     remarks: Sequence[str] = ()
     """What `check` should mention."""
+    places: Mapping[str, str] = field(default_factory=dict)
+    """Each item's file and line, by id, for messages."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,9 @@ class Pass:
     fresh: bool = False
     """Whether it needs a worker that has served no other pass."""
     alone: bool = False
-    """Whether it runs one unit at a time, with no other pass open, and on this machine."""
+    """Whether it runs one unit at a time, with no other pass open."""
+    replayable: bool = True
+    """Whether `verify --replay` draws from its units."""
 
 
 class Blobs(Protocol):
@@ -100,7 +105,7 @@ class Bench:
     blobs: Blobs
     ledger: Ledger
     ledgers: Mapping[str, Ledger]
-    """Every pass's ledger, for a budget."""
+    """Every ledger of the study, the superseded and the dry ones too, for a budget."""
     rows: Mapping[str, Mapping[Key, Any]]
     """The rows of the passes that this one waits for."""
     pause: Callable[[], None]
@@ -171,7 +176,7 @@ class Instrument(ABC, Generic[StudyT]):
         """Before registration: settle what takes a tokenizer or a toolchain. It may only `measure`."""
         return Survey()
 
-    def recheck(self, site: Site) -> None:  # noqa: B027
+    def recheck(self, site: Site) -> None:
         """Before a run: raise Refused where a fact no longer holds."""
 
     def supplied(self) -> list[str]:
@@ -221,6 +226,12 @@ class Instrument(ABC, Generic[StudyT]):
 
         With no tallies it names every figure, which is how claims are checked before any model call.
         """
+
+    def artifact(
+        self, tallies: Mapping[str, Any], blobs: Blobs, *, set_name: str | None, challenger: str | None
+    ) -> Json:
+        """What `report --artifact` writes, for an instrument whose field has a format of its own."""
+        raise BadInput(f"--artifact: a {self.study.instrument} study has no artifact; only a duel does.")
 
     def feeds(self, figure: str) -> list[Pass]:
         """The passes that a figure is computed from."""

@@ -135,5 +135,5 @@ class Provider(ABC, Generic[ArmT]):
         """The code that the arm runs or the address that it calls, which a replay asks about first."""
         return None
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """End every process and connection, promptly, even while other threads wait on them."""

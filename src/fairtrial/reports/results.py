@@ -71,7 +71,7 @@ class Event:
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Results:
     title: str
     instrument: str
@@ -108,6 +108,19 @@ class Results:
         if self.status in ("void", "incomplete"):
             return 3 if self.status == "void" else 4
         return int(any(claim.required and claim.outcome != "met" for claim in self.claims.values()))
+
+    def __str__(self) -> str:
+        from fairtrial.reports import terminal
+
+        return terminal.summary(self)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        from fairtrial.reports import html
+
+        return html.fragment(self)
 
     def document(self) -> dict[str, Any]:
         return {

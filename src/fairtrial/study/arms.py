@@ -101,10 +101,12 @@ class CommandArm(PromptedArm):
     """A program that reads a prompt on stdin and replies on stdout. It is not sandboxed."""
 
     kind = "command"
-    operational = frozenset({"label", "concurrency", "retries"})
+    operational = frozenset({"label", "concurrency", "retries", "writes"})
 
     command: list[str] = Field(min_length=1)
     """The program and its arguments. `{study}` stands for the study's folder."""
+    writes: list[str] = []
+    """Files of the study that the arguments name and that the command itself writes. They are not pinned."""
     concurrency: int = Field(1, ge=1, le=256)
     """Copies running at once."""
     retries: int = Field(2, ge=0, le=20)

@@ -10,7 +10,7 @@ from fairtrial.errors import BadInput
 from fairtrial.study.document import NAME, Where, parse
 
 _PATH_KEYS = {"file", "model", "adapter", "context", "recorded", "references", "python", "files", "mounts"}
-_PATH_KEYS |= {"chat_template"}
+_PATH_KEYS |= {"chat_template", "writes"}
 _ARGUMENT_KEYS = {"command", "version_command", "env"}
 _WORD_KEYS = {"options", "fields", "claims"}
 ABSOLUTE_PATH = re.compile(r"""(?<![^\s='"`(:,<>])(?:~|/(?!/)[^\s/'"`:,;()]+)(?:/[^\s/'"`:,;()]+)+""")

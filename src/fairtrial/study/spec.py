@@ -1,11 +1,11 @@
 """The keys that every study has. An instrument's own study class adds to them."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, cast
 
 from pydantic import Field
 
-from fairtrial.study.arms import Arm, PromptedArm
+from fairtrial.study.arms import Arm, ArmKeys, PromptedArm
 from fairtrial.study.guard import GuardKeys, Posture
 from fairtrial.study.keys import Keys
 
@@ -81,6 +81,17 @@ class Study(Keys):
     """When to stop for the machine's sake."""
     posture: Posture | None = None
     """What the GPU must look like."""
+
+    @property
+    def roles(self) -> dict[str, Arm]:
+        """The arms, and any other model that the study names, such as a teacher."""
+        others = {name: value for name, value in self if isinstance(value, ArmKeys)}
+        return self.arms | cast(dict[str, Arm], others)
+
+    @property
+    def cpus(self) -> tuple[int, ...] | None:
+        """The CPUs that workers are held to."""
+        return None
 
     @property
     def pairs(self) -> list[tuple[str, str]]:

@@ -1,0 +1,49 @@
+"""`fairtrial amend` and `fairtrial note`"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fairtrial.commands.register import Locked
+from fairtrial.errors import BadInput
+from fairtrial.evidence.journal import Noted, Reported
+from fairtrial.evidence.privacy import without_paths
+from fairtrial.evidence.writer import Writer, writing
+from fairtrial.recount.results import publish
+from fairtrial.registration.draft import drafting
+from fairtrial.registration.filing import file_amendment
+from fairtrial.registration.trial import StudyPath, study_folder
+
+
+def amend(folder: StudyPath, why: str) -> Locked:
+    """Register the study as it now stands, as a dated amendment."""
+    with _adding_to(folder, why) as writer, drafting(writer.folder, writer.history.lock) as draft:
+        entry = file_amendment(writer, draft, why)
+        rerun = (
+            f"Superseded, to be run again whole: {', '.join(entry.superseded)}."
+            if entry.superseded
+            else "No pass is superseded."
+        )
+        late = (
+            " Counted rows exist, so any claim that this touches is post hoc." if entry.counted_rows else ""
+        )
+        return Locked.of(writer.history, f"Amended. {rerun}{late}", entry.superseded)
+
+
+def note(folder: StudyPath, text: str) -> Locked:
+    """Append a dated note, such as an erratum, without changing the study."""
+    with _adding_to(folder, text) as writer:
+        writer.append(Noted(without_paths(text, writer.folder)))
+        return Locked.of(writer.history, "Noted. The study is unchanged.")
+
+
+@contextmanager
+def _adding_to(folder: StudyPath, words: str) -> Iterator[Writer]:
+    """Pages that were drawn are drawn again, so that none outlives what it says."""
+    if not words.strip() or not "".join(words.split()).isprintable():
+        raise BadInput("The text is empty or holds control characters. Say in words what changed and why.")
+    with writing(study_folder(folder)) as writer:
+        if not writer.history.registered:
+            raise BadInput(f"{folder}: the study is not registered yet, so edit it freely.")
+        yield writer
+        if writer.history.of_kind(Reported):
+            publish(writer)

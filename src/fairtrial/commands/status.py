@@ -1,0 +1,87 @@
+"""`fairtrial status`"""
+
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from fairtrial.evidence.history import History, PassState
+from fairtrial.evidence.journal import PassBegan, RunStopped
+from fairtrial.evidence.layout import pass_paths
+from fairtrial.evidence.rows import committed
+from fairtrial.evidence.writer import KILLED, is_being_written
+from fairtrial.registration.trial import StudyPath, study_folder
+from fairtrial.runner.progress import duration
+
+
+@dataclass(frozen=True)
+class PassProgress:
+    state: str
+    rows: int
+    scheduled: int
+
+
+@dataclass(frozen=True)
+class Status:
+    state: str
+    """`unregistered`, `registered`, `running`, `stopped` or `finished`."""
+    passes: dict[str, PassProgress]
+    stops: list[str]
+    seconds_left: float | None = None
+    exit_code = 0
+
+    def document(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        width = max(map(len, self.passes), default=0)
+        lines = [
+            f"{name:{width}}  {one.rows:,} of {one.scheduled:,} rows, {one.state}"
+            for name, one in self.passes.items()
+        ]
+        left = "" if self.seconds_left is None else f", with about {duration(self.seconds_left)} left"
+        way_on = "" if self.state in ("running", "finished") else " `fairtrial run` goes on from here."
+        return "\n".join(
+            [
+                *lines,
+                *(f"Stop: {stop}" for stop in self.stops[-5:]),
+                f"The study is {self.state}{left}.{way_on}",
+            ]
+        )
+
+
+def status(folder: StudyPath) -> Status:
+    """Progress and stops. It shows no figure and writes nothing, so it is safe to watch."""
+    path = study_folder(folder)
+    history = History.read(path)
+    if not history.registered:
+        return Status("unregistered", {}, [])
+    running = history.open_run is not None and is_being_written(path)
+    passes = {}
+    for name, pin in history.lock.passes.items():
+        state = history.passes.get(name, PassState())
+        if state.end is not None:
+            passes[name] = PassProgress("void" if state.end.void else "done", state.rows, pin.rows)
+        else:
+            word = "waiting" if not state.starts else "running" if running else "stopped"
+            passes[name] = PassProgress(word, committed(path / pass_paths(name)[0])[1], pin.rows)
+    stops = [f"{stop.at}: {stop.reason}" for stop in history.of_kind(RunStopped)]
+    if running:
+        return Status("running", passes, stops, _seconds_left(history, passes))
+    if all(one.state in ("done", "void") for one in passes.values()):
+        return Status("finished", passes, stops)
+    stops += [KILLED] if history.open_run else []
+    return Status("stopped" if stops or history.passes else "registered", passes, stops)
+
+
+def _seconds_left(history: History, passes: dict[str, PassProgress]) -> float | None:
+    assert history.open_run is not None
+    starts = [
+        one
+        for one in history.entries[history.entries.index(history.open_run) :]
+        if isinstance(one, PassBegan)
+    ]
+    read = sum(passes[start.name].rows - start.rows for start in starts)
+    if read <= 0:
+        return None
+    elapsed = (datetime.now(UTC) - datetime.fromisoformat(starts[0].at)).total_seconds()
+    return elapsed / read * sum(one.scheduled - one.rows for one in passes.values() if one.state != "void")

@@ -1,0 +1,42 @@
+"""`fairtrial verify`"""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from fairtrial.errors import BadInput
+from fairtrial.recount.quotes import check_quotes
+from fairtrial.recount.verification import Verification, verify_record
+from fairtrial.registration.trial import StudyPath, study_folder
+
+
+def verify(
+    folder: StudyPath,
+    *,
+    replay: int | None = None,
+    quotes: Sequence[StudyPath] = (),
+    yes: bool | Callable[[Sequence[str]], bool] = False,
+) -> Verification:
+    """Recount everything offline, writing nothing.
+
+    `replay` re-runs so many random units on the pinned models. It runs a study's own code, or calls its servers,
+    only with `yes`: true, or a function that is shown the list and answers.
+    """
+    if replay is not None and replay < 1:
+        raise BadInput("--replay takes the number of units to run again, 1 or more.")
+    found = Verification()
+    recounted = verify_record(study_folder(folder), found)
+    if recounted is None:
+        return found
+    history, results = recounted
+    for file in quotes:
+        faults = check_quotes(Path(file), results.figures)
+        found.count("quotes", len(faults), faults=faults)
+    if replay and found.failures:
+        found.count("replayed units", 0, replay)
+    elif replay:
+        from fairtrial.runner import replay as replaying
+
+        valid = [name for name, one in results.passes.items() if one.state == "valid"]
+        replayed = replaying.replay(history, valid, replay, yes if callable(yes) else lambda _: yes)
+        found.count("replayed units", replayed.units, replayed.irreproducible, replayed.faults)
+    return found

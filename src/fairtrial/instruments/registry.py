@@ -1,0 +1,17 @@
+"""The instruments, by the name that a study gives."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from fairtrial.instruments.protocol import Instrument
+
+INSTRUMENTS = {
+    "choice": "fairtrial.instruments.choice.instrument:Choice",
+    "duel": "fairtrial.instruments.duel.instrument:Duel",
+    "task": "fairtrial.instruments.task.instrument:Task",
+}
+
+
+def instrument_type(name: str) -> type[Instrument[Any]]:
+    found: type[Instrument[Any]] = resolve_name(INSTRUMENTS[name])
+    return found

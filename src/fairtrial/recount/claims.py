@@ -1,0 +1,67 @@
+"""Each claim's outcome, and what amendments did to it."""
+
+from collections import defaultdict
+
+from fairtrial.evidence.journal import Amended
+from fairtrial.recount.figures import Recount, recount
+from fairtrial.reports.results import ClaimResult, EarlierClaim, Outcome
+from fairtrial.study.claims import Expression
+
+_OUTCOMES: dict[bool | None, Outcome] = {True: "met", False: "not met", None: "void"}
+
+
+def claim_results(now: Recount) -> tuple[dict[str, ClaimResult], dict[str, list[EarlierClaim]]]:
+    """The claims that stand, and those that were withdrawn once rows existed."""
+    post_hoc, earlier = _amended_claims(now)
+    figures, results = now.findings.figures, {}
+    for name, claim in now.trial.site.study.claims.items():
+        expression = Expression(claim.when, now.trial.instrument.flags)
+        outcome = _OUTCOMES[expression.holds(figures)]
+        results[name] = ClaimResult(
+            when=claim.when,
+            outcome=outcome,
+            required=claim.required,
+            post_hoc=name in post_hoc,
+            tie_dependent=expression.depends_on_ties(figures, now.findings.ties),
+            reason=_why_void(now, expression) if outcome == "void" else None,
+            values={figure: figures.get(figure) for figure in expression.figures},
+            earlier=earlier.pop(name, []),
+        )
+    return results, dict(earlier)
+
+
+def _why_void(now: Recount, expression: Expression) -> str:
+    figure = next((name for name in expression.figures if now.findings.figures.get(name) is None), None)
+    if figure is None:
+        return "It divides by zero."
+    for pass_ in now.trial.instrument.feeds(figure):
+        result = now.passes[pass_.name].result
+        if result.state != "valid":
+            return f"{figure} is null, since {pass_.name} is {result.state}. {result.reason}"
+    failed = [f" {check.name}: no. {check.detail}" for check in now.findings.checks if check.passed is False]
+    return f"{figure} is undefined on these rows.{''.join(failed[:1])}"
+
+
+def _amended_claims(now: Recount) -> tuple[set[str], dict[str, list[EarlierClaim]]]:
+    post_hoc: set[str] = set()
+    earlier = defaultdict(list)
+    for index, entry in enumerate(now.history.entries):
+        if not isinstance(entry, Amended):
+            continue
+        before = now.history.upto(index)
+        if not before.counted_rows:
+            continue
+        old, new = before.lock.claims, now.history.upto(index + 1).lock.claims
+        kept = {
+            name
+            for name in old.keys() & new.keys()
+            if old[name].basis == new[name].basis
+            and not any(before.passes[one].rows for one in entry.superseded if one in new[name].passes)
+        }
+        post_hoc |= new.keys() - kept
+        if changed := [name for name in old if name not in kept]:
+            then = recount(before)
+            for name in changed:
+                holds = Expression(old[name].when, then.trial.instrument.flags).holds(then.findings.figures)
+                earlier[name].append(EarlierClaim(before.lock_number, old[name].when, _OUTCOMES[holds]))
+    return post_hoc, earlier

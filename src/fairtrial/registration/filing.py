@@ -1,0 +1,83 @@
+"""Puts a drafted lock into the evidence, as the registration or as an amendment."""
+
+import difflib
+
+from fairtrial.digests import Pin
+from fairtrial.errors import BadInput
+from fairtrial.evidence import disk
+from fairtrial.evidence.blobs import BlobStore
+from fairtrial.evidence.journal import Amended, Entry, Registered, Reported
+from fairtrial.evidence.layout import BLOBS, lock_path
+from fairtrial.evidence.lock import FORMAT, Lock
+from fairtrial.evidence.privacy import without_paths
+from fairtrial.evidence.writer import Writer
+from fairtrial.registration.draft import Draft
+from fairtrial.registration.git import sealed_paths, write_git_files
+
+
+def file_registration(writer: Writer, draft: Draft) -> None:
+    _file(writer, draft, Registered(FORMAT))
+
+
+def file_amendment(writer: Writer, draft: Draft, why: str) -> Amended:
+    """A void pass is superseded too, since an amendment is the one way to run it again."""
+    history, before, after = writer.history, writer.history.lock, draft.trial.lock
+    superseded = [
+        name
+        for name, state in history.passes.items()
+        if name not in after.passes
+        or after.passes[name].definition != before.passes[name].definition
+        or (state.end is not None and state.end.void is not None)
+    ]
+    for pass_ in draft.trial.instrument.passes():
+        if (
+            pass_.name in history.passes
+            and pass_.name not in superseded
+            and set(pass_.after) & set(superseded)
+        ):
+            superseded.append(pass_.name)
+    if before.encode() == after.encode() and not superseded:
+        raise BadInput(
+            "Nothing has changed since the study was registered. `fairtrial note` adds a dated remark."
+        )
+    drawn = bool(history.of_kind(Reported))
+    entry = Amended(
+        without_paths(why, writer.folder), _diff(before, after), history.counted_rows, drawn, superseded
+    )
+    _file(writer, draft, entry)
+    return entry
+
+
+def _file(writer: Writer, draft: Draft, entry: Entry) -> None:
+    lock = draft.trial.lock
+    write_git_files(writer.folder, list(sealed_paths(draft.trial.folder, lock).values()))
+    for left_by_a_crash in set(writer.unlisted_blobs()) - lock.blobs():
+        (writer.folder / BLOBS / left_by_a_crash).unlink()
+    for blob in draft.blobs:
+        BlobStore(writer.folder).store(blob)
+    path, data = lock_path(writer.history.lock_number + 1), lock.encode()
+    disk.write_whole(writer.folder / path, data)
+    entry.files, entry.blobs = {path: Pin.of(data)}, writer.unlisted_blobs()
+    writer.append(entry)
+
+
+def _diff(before: Lock, after: Lock) -> str:
+    lines = list(
+        difflib.unified_diff(
+            before.study.splitlines(), after.study.splitlines(), "study.yaml", "study.yaml", lineterm=""
+        )
+    )
+    old, new = _pins(before), _pins(after)
+    for name in old | new:
+        if old.get(name) != new.get(name):
+            lines += [
+                f"{sign}{name}: {pins[name]}" for sign, pins in (("-", old), ("+", new)) if name in pins
+            ]
+    return "\n".join(lines)
+
+
+def _pins(lock: Lock) -> dict[str, str]:
+    pins = {path: str(pin.pin) for path, pin in lock.inputs.items()}
+    for arm, model in lock.models.items():
+        pins |= {f"{name} of {arm}": str(value) for name, value in (model.files | model.facts).items()}
+    return pins
