@@ -4,9 +4,9 @@ It starts the command, holds it to its limits, and ends its whole tree when it e
 even by SIGKILL. Being a process of its own, it keeps watch however busy the runner is; having one thread,
 it is a parent that bubblewrap's death signal can rely on.
 
-It starts hundreds of times in a run, so it is a bare script that imports little, not even pathlib.
+It starts hundreds of times in a run, so it runs outside the package and imports little, not even pathlib.
 """
-# ruff: noqa: PTH101, PTH102, PTH103, PTH114, PTH118, PTH120, PTH123, PTH208, PTH211, SIM105
+# ruff: noqa: PTH101, PTH102, PTH103, PTH106, PTH120, PTH123, PTH208, PTH211, SIM105
 
 import ctypes
 import marshal
@@ -27,6 +27,7 @@ FILL_RATE = 16 << 30
 """Bytes a second that a tree is taken to be able to claim. The nearer the cap, the sooner the next look."""
 MAX_THREADS = 8192
 INODE_BYTES = 1024
+REMOVE = 'PATH=/usr/bin:/bin:$PATH; { [ -L "$0" ] || chmod -R u+rwx "$0"; rm -rf "$0"; } 2>/dev/null'
 
 
 def read(path: str) -> bytes:
@@ -202,13 +203,11 @@ def watch(order: "dict[str, Any]", child: int, tree: Tree, line: int) -> tuple[i
 
 
 def remove(folder: str) -> None:
-    import shutil
-
-    for parent, names, _ in os.walk(folder):
-        for path in (os.path.join(parent, name) for name in names):
-            if not os.path.islink(path):
-                os.chmod(path, 0o700)
-    shutil.rmtree(folder, ignore_errors=True)
+    """The command may have taken away its owner's rights."""
+    try:
+        os.rmdir(folder)
+    except OSError:
+        os.spawnl(os.P_WAIT, "/bin/sh", "sh", "-c", REMOVE, folder)
 
 
 def keep(line: int, orders: int) -> None:
@@ -241,7 +240,7 @@ def keep(line: int, orders: int) -> None:
     os.write(line, f"{peak} {128 - code if code < 0 else code} {limit} {error}\n".encode())
 
 
-if __name__ == "__main__":
+def main() -> None:
     try:
         keep(int(sys.argv[1]), int(sys.argv[2]))
     except (ConnectionError, EOFError):  # The runner has gone.

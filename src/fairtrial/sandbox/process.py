@@ -20,7 +20,7 @@ from fairtrial.errors import Stopped
 from fairtrial.sandbox import bubblewrap
 from fairtrial.sandbox.fence import SCRATCH, Fence, Limits
 
-_KEEPER = Path(__file__).with_name("keeper.py")
+_KEEPER = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); import keeper; keeper.main()"
 _BUBBLEWRAP_PROCESSES = 2
 _FOLDERS = re.compile(r"(?<![\w.:/])/(?:[^\s/\"']+/)+")
 
@@ -67,7 +67,7 @@ class Process:
         with far, open(ordering, "wb") as file:  # noqa: PTH123
             try:
                 self.keeper = subprocess.Popen(
-                    [sys.executable, "-I", "-S", _KEEPER, str(far.fileno()), str(orders)],
+                    [sys.executable, "-I", "-S", "-c", _KEEPER, str(far.fileno()), str(orders)],
                     bufsize=0,
                     stdin=stdin,
                     stdout=stdout,

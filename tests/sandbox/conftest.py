@@ -1,0 +1,29 @@
+import secrets
+
+import pytest
+
+from fairtrial.sandbox.fence import Fence, Limits
+
+
+@pytest.fixture
+def bwrap(program):
+    return program("bwrap")
+
+
+@pytest.fixture(params=["fenced", "plain"])
+def way(request, program):
+    """The `fence` and `limits` arguments, for each way to run."""
+
+    def arguments(**limits):
+        if request.param == "plain":
+            return {"fence": None, "limits": Limits(**limits)}
+        program("bwrap")
+        return {"fence": Fence(limits=Limits(**limits))}
+
+    return arguments
+
+
+@pytest.fixture
+def nap():
+    """A time to `sleep` that marks the test's processes, and ends them even if the product does not."""
+    return f"120.{secrets.randbelow(10**9)}"
