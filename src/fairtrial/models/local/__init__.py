@@ -1,0 +1,1 @@
+"""Models that run through transformers. Only `worker` and `engine` import torch."""

@@ -1,0 +1,36 @@
+"""Hashes of large files, each taken once in a command unless the file changes."""
+
+import os
+import threading
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from fairtrial.digests import Pin
+
+Stamp = tuple[int, int, int, int, int]
+
+
+def stamp(path: Path) -> Stamp:
+    """A program can set a file's size and mtime back, but not its ctime."""
+    found = path.stat()
+    return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+class Hashes:
+    """Nothing outlives the command, so no run trusts a size and a date that an earlier one saw."""
+
+    def __init__(self) -> None:
+        self._known: dict[Stamp, Pin] = {}
+        self._turn = threading.Lock()
+
+    def of(self, files: Mapping[str, Path]) -> dict[str, Pin]:
+        """A file that is written to while it is hashed is hashed again. One that is gone is left out."""
+        with self._turn:
+            while True:
+                stamps = {name: stamp(path) for name, path in files.items() if path.is_file()}
+                new = {mark: files[name] for name, mark in stamps.items() if mark not in self._known}
+                if not new:
+                    return {name: self._known[mark] for name, mark in stamps.items()}
+                with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
+                    self._known |= zip(new, threads.map(Pin.of_file, new.values()), strict=True)
