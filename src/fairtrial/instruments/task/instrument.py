@@ -1,0 +1,171 @@
+"""The task instrument's plan, and the way from a pass to its figures."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from fairtrial.digests import shuffled
+from fairtrial.errors import Faults
+from fairtrial.findings import Findings
+from fairtrial.instruments import comparisons
+from fairtrial.instruments.contexts import Contexts
+from fairtrial.instruments.protocol import (
+    Bench,
+    Blobs,
+    Instrument,
+    ItemSet,
+    Json,
+    Pass,
+    Row,
+    Stored,
+    Survey,
+    Tally,
+    Unit,
+)
+from fairtrial.instruments.task.audit import Audit
+from fairtrial.instruments.task.cells import Reading, Script
+from fairtrial.instruments.task.conclusions import conclude
+from fairtrial.instruments.task.glossary import GLOSSARY
+from fairtrial.instruments.task.grader import Grader
+from fairtrial.instruments.task.items import load_tasks, prompt_of
+from fairtrial.instruments.task.keys import TaskStudy
+from fairtrial.instruments.task.ledger import Account, Accounts, budget_remarks, require_prices
+from fairtrial.instruments.task.replay import regenerated, regraded
+from fairtrial.instruments.task.rows import CellRow
+from fairtrial.instruments.task.soundness import prove_grader
+from fairtrial.instruments.task.tallies import reduce
+from fairtrial.models.protocol import Model, Site
+from fairtrial.models.requests import Request
+from fairtrial.study.arms import Arm, LocalArm, PromptedArm
+from fairtrial.study.inputs import Inputs
+from fairtrial.study.sealing import Seal
+from fairtrial.study.templates import Template
+
+LOCAL_BATCH = 16
+"""Cells in a local model's unit, which it generates together. On a server each cell is a unit of its own."""
+
+
+class Task(Instrument[TaskStudy]):
+    study_type = TaskStudy
+    glossary = GLOSSARY
+    interleaved = True
+
+    def __init__(self, study: TaskStudy, sets: Mapping[str, ItemSet], inputs: Inputs, facts: Json) -> None:
+        super().__init__(study, sets, inputs, facts)
+        self._accounts = Accounts(study.budget)
+        self._opened: Grader | None = None
+        self._prompted = {name: arm for name, arm in study.arms.items() if isinstance(arm, PromptedArm)}
+        faults = Faults()
+        with faults.gather():
+            self._contexts = Contexts(study, inputs, facts)
+        with faults.gather():
+            self._retry = Template(study.task.retry, "task.retry", ["output"])
+            self._retry.render({"output": ""})
+        with faults.gather():
+            require_prices(study)
+        faults.raise_any()
+
+    @classmethod
+    def load_set(cls, study: TaskStudy, name: str, inputs: Inputs, seal: Seal | None) -> ItemSet:
+        return load_tasks(study, name, inputs, seal)
+
+    def _grader(self, site: Site) -> Grader:
+        self._opened = self._opened or Grader(self.study.task, site)
+        return self._opened
+
+    def survey(self, site: Site, open_model: Callable[[Arm], Model]) -> Survey:
+        items = [item for tasks in self.sets.values() for item in tasks.texts.values()]
+        if not (self._prompted and items):
+            return Survey()
+        faults = Faults()
+        with faults.gather():
+            screened = self._contexts.survey(
+                site, (asked.user for item in items for asked in item.asked.values())
+            )
+        with faults.gather():
+            grader = self._grader(site)
+            toolchain = grader.toolchain.facts()
+            proved = prove_grader(grader, items)
+        faults.raise_any()
+        remarks = [
+            *screened.remarks,
+            *proved,
+            *grader.toolchain.remarks(toolchain),
+            *budget_remarks(self.study),
+        ]
+        return Survey({**screened.facts, "toolchain": toolchain}, remarks)
+
+    def recheck(self, site: Site) -> None:
+        if self._prompted:
+            self._grader(site).toolchain.require(self.facts["toolchain"])
+
+    def supplied(self) -> list[str]:
+        keys = self.study.task.grader
+        grader = f"`{' '.join(keys.command)}`" if keys.command else f"each task's {keys.test_file}"
+        mounts = f", able to read {', '.join(keys.mounts)}" if keys.mounts else ""
+        version = [f"`{' '.join(keys.version_command)}`"] if keys.version_command else []
+        return (
+            [f"the grader, {grader}, on the code that the models wrote{mounts}", *version]
+            if self._prompted
+            else []
+        )
+
+    def passes(self) -> list[Pass]:
+        return [self._pass(name, arm) for name in self.study.sets for arm in self.study.arms]
+
+    def _pass(self, set_name: str, name: str) -> Pass:
+        study, arm, context = self.study, self._prompted[name], self._contexts.of(name)
+        settings = {
+            "seed": study.seed,
+            "context": context and context.sha256,
+            "prompt": prompt_of(study, set_name, arm).model_dump(),
+            **study.sets[set_name].model_dump(include={"files", "wrap"}),
+            **study.model_dump(include={"task", "sampling"}),
+            "toolchain": self.facts.get("toolchain"),
+        }
+        return Pass(f"{set_name}.{name}", set_name, name, arm, CellRow, frozenset({"generate"}), settings)
+
+    def units(self, pass_: Pass) -> Iterator[Unit]:
+        """All arms meet the tasks in one seeded order, so drift lines up with neither arm nor topic."""
+        order = shuffled(self.sets[pass_.set].outline["ids"], "tasks", self.study.seed)
+        cells = [(item, draw) for item in order for draw in range(self.study.task.draws)]
+        size = LOCAL_BATCH if isinstance(pass_.model, LocalArm) else 1
+        return (cells[start : start + size] for start in range(0, len(cells), size))
+
+    def _script(self, pass_: Pass) -> Script:
+        arm, items = self._prompted[pass_.arm], self.sets[pass_.set].texts
+        return Script(self.study, pass_, arm, self._contexts.of(pass_.arm), items, self._retry)
+
+    def requests(self, pass_: Pass, unit: Unit) -> Sequence[tuple[str, Request]]:
+        script = self._script(pass_)
+        return [(key[0], script.request(key, 0, script.opening(key[0]))) for key in unit]
+
+    def read(self, pass_: Pass, unit: Unit, bench: Bench) -> Sequence[Row]:
+        return Reading(self._script(pass_), self._grader(bench.site), self._accounts, bench).rows(unit)
+
+    def replay(self, pass_: Pass, unit: Unit, rows: Sequence[Any], bench: Bench) -> list[str] | None:
+        if self._opened is None:
+            self.recheck(bench.site)
+        script, grader = self._script(pass_), self._grader(bench.site)
+        differences = regraded(script, rows, grader, bench.blobs)
+        if isinstance(pass_.model, LocalArm):
+            differences += regenerated(script, rows, bench)
+        return differences
+
+    def tally(self, pass_: Pass, stored: Stored) -> Tally:
+        script, rows, account = self._script(pass_), list(stored.rows), Account().catch_up(stored.ledger)
+        audit = Audit(script, account, stored.blobs, self.facts.get("contexts", {}).get(pass_.arm))
+        faults = audit.faults(rows)
+        cells = reduce(self.sets[pass_.set].outline["ids"], rows, account, script.arm.prices)
+        return Tally(cells, faults=faults, counted=audit.counted)
+
+    def findings(self, tallies: Mapping[str, Any], blobs: Blobs) -> Findings:
+        return conclude(self.study, self.sets, self._contexts, self.family(), tallies, blobs)
+
+    def planning(self) -> list[str]:
+        if not (family := self.family()):
+            return []
+        level = self.study.level / len(family)
+        return [
+            comparisons.plan(name, len(set(tasks.outline["clusters"])), "independent tasks", level)
+            for name, tasks in self.sets.items()
+        ]

@@ -1,0 +1,212 @@
+"""The grader's programs and mounts on this machine, and what pins them."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+import fairtrial
+from fairtrial.digests import Pin, digest
+from fairtrial.errors import BadInput, Refused
+from fairtrial.instruments.protocol import Json
+from fairtrial.instruments.task.feedback import cut, repeatable
+from fairtrial.instruments.task.keys import NONCE, GraderKeys, stays_inside
+from fairtrial.models.protocol import Site
+from fairtrial.sandbox.fence import Fence, Limits, need_sandbox, private_paths
+from fairtrial.sandbox.once import Finished, run_once
+from fairtrial.study.arms import ServerArm
+
+PYTHON = re.compile(r"(python|pypy)[\d.]*")
+MAX_HASHED_FILES = 5000
+MAX_HASHED_BYTES = 200 << 20
+_LOCK_FILES = (
+    *(
+        ".package-lock.json",
+        "package-lock.json",
+        "pnpm-lock.yaml",
+        ".pnpm/lock.yaml",
+        "yarn.lock",
+        "bun.lock",
+    ),
+    *("Cargo.lock", "go.sum", "uv.lock", "poetry.lock", "pylock.toml", "Gemfile.lock", "composer.lock"),
+)
+_INSTALLED = ("node_modules", "vendor", ".venv", "venv")
+"""Folders that a package manager fills, from a lock file in or beside them."""
+_UNFENCED = {"NO_COLOR": "1", "PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"}
+_VERSION_TIMEOUT = 60
+
+
+class Toolchain:
+    def __init__(self, keys: GraderKeys, site: Site) -> None:
+        self._keys, self._site = keys, site
+        self._fenced = site.study.sandbox != "none"
+        if self._fenced:
+            need_sandbox("The code that a model writes")
+        self._hidden = private_paths(site.study, site.locate)
+        self._mounts = {name: self._mount(name) for name in keys.mounts}
+        self._links = {_link_name(site.reveal(name), path): path for name, path in self._mounts.items()}
+        self.command = self._resolve(keys.command or ["python3", str(keys.test_file)])
+        self._places = self._stand_ins()
+
+    def _mount(self, name: str) -> Path:
+        path = Path(os.path.normpath(self._site.locate(name).absolute()))
+        where = f"study.yaml: task.grader.mounts: `{self._site.reveal(name)}`"
+        if not path.exists():
+            raise BadInput(f"{where} does not exist. Install it, or correct the path.")
+        private = [*self._hidden, self._site.locate("evidence")]
+        if any(one.resolve().is_relative_to(path.resolve()) for one in private):
+            raise BadInput(
+                f"{where} holds the study, its tasks or its evidence, so an answer could read solutions. "
+                "Mount a folder that holds only what the grader needs."
+            )
+        return path
+
+    def _resolve(self, command: Sequence[str]) -> list[str]:
+        """A program is sought in the mounts first. Plain `python3` and `pytest` are this installation's."""
+        program, *arguments = map(self._site.reveal, command)
+        if program == "pytest":
+            return self._resolve(["python3", "-m", "pytest", *arguments])
+        folders = [str(path / part) for path in self._mounts.values() for part in ("bin", ".bin")]
+        if "/" not in program and (found := shutil.which(program, path=os.pathsep.join(folders))):
+            program = found
+        elif program in ("python", "python3") and "PATH" not in self._keys.env:
+            program = sys.executable
+        return [os.path.expanduser(program), *arguments]  # noqa: PTH111
+
+    def _stand_ins(self) -> dict[str, str]:
+        """Paths would tie the feedback to this machine, and name it in the evidence."""
+        named = [
+            (Path.home(), "~"),
+            (self._site.folder, "<study>"),
+            (Path(sys.base_prefix), "<python>"),
+            (Path(sys.prefix), "<python>"),
+            (Path(fairtrial.__file__).parent, "<fairtrial>"),
+            *((path, name) for name, path in self._links.items()),
+        ]
+        return {
+            str(spelling): name
+            for path, name in named
+            for spelling in (path.absolute(), path.resolve())
+            if len(spelling.parts) > 1 and spelling != Path("/usr")
+        }
+
+    def run(
+        self,
+        command: Sequence[str],
+        tests: Mapping[str, bytes],
+        answer: Mapping[str, bytes],
+        stdin: str,
+        nonce: str,
+    ) -> Finished:
+        keys = self._keys
+        env = {name: self._site.reveal(value).replace(NONCE, nonce) for name, value in keys.env.items()}
+        limits = Limits(memory_mb=keys.memory_mb, output_bytes=keys.output_bytes)
+        secrets = [arm.key_env for arm in self._site.study.arms.values() if isinstance(arm, ServerArm)]
+        return run_once(
+            [word.replace(NONCE, nonce) for word in command],
+            Fence(tuple(self._mounts.values()), self._hidden, env, limits) if self._fenced else None,
+            timeout=keys.timeout if answer else max(keys.timeout, _VERSION_TIMEOUT),
+            files={**tests, **answer},
+            protected=tests,
+            stdin=stdin.encode(),
+            links=self._links,
+            limits=limits,
+            env=_UNFENCED | dict.fromkeys(filter(None, secrets), "") | env,
+        )
+
+    def said(self, finished: Finished, stand_ins: Mapping[str, str]) -> str:
+        streams = (stream.decode(errors="replace").rstrip() for stream in (finished.stdout, finished.stderr))
+        here = {f"{finished.folder}/": "", finished.folder: "."}
+        return repeatable("\n".join(streams), {**self._places, **here, **stand_ins})
+
+    def facts(self) -> Json:
+        return {
+            "version": self._version(),
+            "mounts": {name: _mount_pins(path) for name, path in self._mounts.items()},
+        }
+
+    def _version(self) -> str | None:
+        if self._keys.version_command:
+            finished = self.run(self._resolve(self._keys.version_command), {}, {}, "", "")
+            if finished.exit_code or not self.said(finished, {}):
+                raise BadInput(
+                    f"study.yaml: task.grader.version_command: it must print a version and exit with 0. "
+                    f"It exited with {finished.exit_code} and printed: {cut(self.said(finished, {}), 300)}"
+                )
+            return cut(self.said(finished, {}), 1000)
+        program = self.command[0]
+        if program.startswith("./"):  # A task's own script, pinned with its set.
+            return None
+        versions = [self._ask(program, "--version") or self._ask(program, "version")]
+        if self.command[1:3] == ["-m", "pytest"]:
+            versions.append(self._ask(*self.command[:3], "--version"))
+        return "\n".join(filter(None, versions)) or None
+
+    def _ask(self, *command: str) -> str | None:
+        finished = self.run(command, {}, {}, "", "")
+        return None if finished.exit_code else cut(self.said(finished, {}), 1000)
+
+    def remarks(self, facts: Json) -> list[str]:
+        version = facts["version"]
+        pinned = (
+            f"The toolchain is pinned as: {', '.join(version.splitlines()[:2])}."
+            if version
+            else "The grader gave no version, so none is pinned. Set `task.grader.version_command`."
+        )
+        loose = [self._site.reveal(name) for name, pins in facts["mounts"].items() if not pins]
+        return [
+            pinned,
+            *(
+                f"The mount `{name}` has no lock file and is too large to hash, so it is not pinned."
+                for name in loose
+            ),
+        ]
+
+    def require(self, registered: Json) -> None:
+        now, moved = self.facts(), []
+        if now["version"] != registered["version"]:
+            moved.append(f"its version was `{registered['version']}` and is now `{now['version']}`")
+        for mount, pins in registered["mounts"].items():
+            for name in sorted(pins.keys() | now["mounts"][mount].keys()):
+                before, after = pins.get(name, "absent"), now["mounts"][mount].get(name, "absent")
+                if before != after:
+                    moved.append(f"in `{self._site.reveal(mount)}`, {name} was {before} and is now {after}")
+        if moved:
+            raise Refused(
+                f"The grader's toolchain has moved since registration: {'; '.join(moved)}. "
+                "Restore it, or `fairtrial amend`, which runs every pass again."
+            )
+
+
+def _link_name(written: str, path: Path) -> str:
+    """What a mount is called in the answer's folder: its path if it lies in the study, else its last part."""
+    inside = os.path.normpath(written)
+    return inside if stays_inside(inside) and not inside.startswith("~") else path.name
+
+
+def _mount_pins(path: Path) -> dict[str, str]:
+    """An installed folder is pinned by its lock files. Any other is also hashed whole, unless it is large."""
+    installed = path.name in _INSTALLED
+    names = [*_LOCK_FILES, *(f"../{name}" for name in _LOCK_FILES if installed)]
+    pins = {name: str(Pin.of_file(path / name)) for name in names if (path / name).is_file()}
+    if pins and installed:
+        return pins
+    files = list(islice(_files_below(path), MAX_HASHED_FILES + 1))
+    size = sum(file.stat().st_size for file in files)
+    if len(files) <= MAX_HASHED_FILES and size <= MAX_HASHED_BYTES:
+        hashes = {file.relative_to(path).as_posix(): Pin.of_file(file).sha256 for file in files}
+        pins["the content"] = str(Pin(digest(hashes), size))
+    return pins
+
+
+def _files_below(path: Path) -> Iterator[Path]:
+    if path.is_file():
+        yield path
+    for folder, folders, names in os.walk(path):
+        folders[:] = [name for name in folders if name not in ("__pycache__", ".git")]
+        yield from (
+            file for name in names if (file := Path(folder, name)).is_file() and os.access(file, os.R_OK)
+        )

@@ -1,0 +1,165 @@
+"""Runs Python tests, and says the round's nonce only once it has seen them finish.
+
+This file is a script for the grader's interpreter, inside the sandbox. It imports little, as it starts once
+for every answer.
+
+    python watcher.py ANSWER (script | tests | module) TARGET [ARGUMENT...]      stdin starts with the nonce
+"""
+# ruff: noqa: PTH100, PTH109, PTH113, PTH120, PTH123
+
+from __future__ import annotations
+
+import os
+import sys
+from types import FunctionType, ModuleType, TracebackType
+
+NONCE_CHARS = 32
+
+
+class Unfinished(Exception):
+    pass
+
+
+def frames(trace: TracebackType | None) -> list[str]:
+    names = []
+    while trace:
+        names.append(trace.tb_frame.f_code.co_filename)
+        trace = trace.tb_next
+    return names
+
+
+def by_answer(trace: TracebackType | None, answer: str) -> bool:
+    """Whether the answer took part in raising this. Code with no file may be the answer, run by `exec`."""
+    return any(
+        os.path.realpath(name) == answer or not (name.startswith("<frozen ") or os.path.isfile(name))
+        for name in frames(trace)
+    )
+
+
+def run_script(path: str) -> ModuleType:
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    module.__file__ = os.path.abspath(path)
+    sys.path[0] = os.path.dirname(module.__file__)
+    with open(path, "rb") as file:
+        exec(compile(file.read(), module.__file__, "exec"), vars(module))
+    return module
+
+
+def run_defined_tests(module: ModuleType) -> None:
+    """A file that only defines its tests would otherwise pass any answer that it can import."""
+    for name, test in list(vars(module).items()):
+        if getattr(test, "__module__", None) != "__main__":
+            continue
+        if isinstance(test, FunctionType) and name.startswith("test"):
+            if not is_used(name, str(module.__file__)):
+                run_function(test)
+        elif isinstance(test, type) and (name.startswith("Test") or hasattr(test, "defaultTestResult")):
+            run_class(test)
+
+
+def is_used(name: str, path: str) -> bool:
+    import ast
+
+    with open(path, "rb") as file:
+        nodes = ast.walk(ast.parse(file.read()))
+    return any(isinstance(node, ast.Name) and node.id == name for node in nodes)
+
+
+def run_function(test: FunctionType) -> None:
+    if (result := test()) is not None and hasattr(result, "cr_frame"):
+        import asyncio
+
+        asyncio.run(result)
+
+
+def run_class(tests: type) -> None:
+    if not hasattr(tests, "defaultTestResult"):
+        for name in dir(tests):
+            if name.startswith("test"):
+                run_function(getattr(tests(), name))
+        return
+    import unittest
+
+    if (
+        not unittest.TextTestRunner()
+        .run(unittest.defaultTestLoader.loadTestsFromTestCase(tests))
+        .wasSuccessful()
+    ):
+        sys.exit(1)
+
+
+def run_pytest(answer: str) -> None:
+    import pytest
+
+    class Watch:
+        """pytest exits with 0 after `pytest.exit(returncode=0)`, and where every test was skipped."""
+
+        passed = 0
+        broken_off = False
+
+        def pytest_keyboard_interrupt(self) -> None:
+            self.broken_off = True
+
+        def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+            if call.excinfo is None:
+                self.passed += call.when == "call"
+            elif call.excinfo.typename in ("Skipped", "SkipTest", "XFailed"):
+                self.broken_off |= answer in map(os.path.realpath, frames(call.excinfo.tb))
+
+    watch = Watch()
+    if code := pytest.main(["-p", "no:cacheprovider", *sys.argv[1:]], plugins=[watch]):
+        sys.exit(int(code))
+    if watch.broken_off or not watch.passed:
+        raise Unfinished
+
+
+def run(mode: str, target: str, answer: str) -> None:
+    if mode != "module":
+        module = run_script(target)
+        if mode == "tests":
+            run_defined_tests(module)
+        return
+    sys.path[0] = os.getcwd()
+    if target == "pytest":
+        run_pytest(answer)
+    else:
+        import runpy
+
+        runpy.run_module(target, run_name="__main__", alter_sys=True)
+
+
+def show(error: BaseException) -> None:
+    """The traceback as `python` would print it, without this file's frames."""
+    trace = error.__traceback__
+    while trace and trace.tb_frame.f_code.co_filename == __file__:
+        trace = trace.tb_next
+    sys.__excepthook__(type(error), error.with_traceback(trace), trace)
+
+
+def main() -> int:
+    nonce = os.read(0, NONCE_CHARS)
+    report = os.dup(1)  # Tests often replace or close stdout.
+    answer, mode, *sys.argv = sys.argv[1:]
+    answer = os.path.realpath(answer)
+
+    import random
+
+    random.seed(0)  # So that tests on random inputs give the same verdict and the same output each time.
+    try:
+        run(mode, sys.argv[0], answer)
+    except SystemExit as stop:
+        if stop.code not in (0, None):
+            raise
+        if by_answer(stop.__traceback__, answer):
+            return 0
+    except Unfinished:
+        return 0
+    except BaseException as error:
+        show(error)
+        return 1
+    os.write(report, nonce)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
