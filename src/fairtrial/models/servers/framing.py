@@ -1,0 +1,223 @@
+"""Requests to token ids, through a server's own template and tokenizer."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+from fairtrial.digests import digest
+from fairtrial.models.requests import Choose, Fault, Force, Generate, Message, Request
+from fairtrial.models.servers.specials import THINK_TAGS, candidates, special_fault
+
+T = TypeVar("T")
+Ids = list[int]
+
+_ASK, _REPLY, _AGAIN = Message("user", "Qx7"), Message("assistant", "Rx8"), Message("user", "Sx9")
+_CUT = "\ue000cut\ue000"
+"""Put inside a special string while the template is applied. The text is then tokenised piece by piece."""
+
+
+class Tokenizer(Protocol):
+    async def template(self, messages: Sequence[Message], *, thinking: bool) -> Ids:
+        """With the generation prompt. `thinking` leaves the template's default; False turns it off."""
+
+    async def encode(self, text: str) -> Ids:
+        """Adds no start token."""
+
+    async def decode(self, ids: Ids) -> str:
+        """Keeps special strings."""
+
+    async def is_special(self, tag: str, token: int) -> bool:
+        """For a bracketed word that is one token."""
+
+
+@dataclass(frozen=True)
+class Framed:
+    context: Ids = field(default_factory=list)
+    continuations: list[Ids] = field(default_factory=list)
+    fault: Fault | None = None
+
+    @property
+    def digest(self) -> str:
+        return digest(self.context, self.continuations)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """A short prompt. What follows any prompt is tokenised after this one, since all end alike."""
+
+    text: str
+    ids: Ids
+
+
+class _Unframeable(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+class Framer:
+    def __init__(self, tokenizer: Tokenizer, sealed: bool) -> None:
+        self._tokenizer = tokenizer
+        self._sealed = sealed
+        self._known: dict[Hashable, Any] = {}
+        self._turns: dict[Hashable, asyncio.Lock] = {}
+
+    async def frame(self, request: Request, *, special_as_text: bool) -> Framed:
+        try:
+            thinking = not isinstance(request, Choose)
+            prompt = await self._prompt(request.messages, thinking, special_as_text)
+            sample = await self._sample(thinking)
+            match request:
+                case Choose():
+                    dropped, added, continuations = await self._choose(request, sample)
+                case Force():
+                    dropped, added, continuations = await self._force(request, sample)
+                case Generate():
+                    dropped, added, continuations = await self._generate(request, sample)
+            if prompt[-dropped - 1 :] != sample.ids[-dropped - 1 :] and (added or continuations):
+                raise _Unframeable(Fault("tokens", "the chat template does not end every prompt alike"))
+        except _Unframeable as error:
+            return Framed(fault=error.fault)
+        return Framed(prompt[: len(prompt) - dropped] + added, continuations)
+
+    async def _once(self, key: Hashable, make: Callable[[], Awaitable[T]]) -> T:
+        if key not in self._known:
+            async with self._turns.setdefault(key, asyncio.Lock()):
+                if key not in self._known:
+                    self._known[key] = await make()
+        known: T = self._known[key]
+        return known
+
+    async def _rendered(self, messages: tuple[Message, ...], thinking: bool) -> str:
+        async def render() -> str:
+            return await self._tokenizer.decode(await self._tokenizer.template(messages, thinking=thinking))
+
+        return await self._once((messages, thinking), render)
+
+    async def _encoded(self, text: str) -> Ids:
+        return await self._once(text, lambda: self._tokenizer.encode(text))
+
+    async def _sample(self, thinking: bool) -> _Sample:
+        text = await self._rendered((_ASK,), thinking)
+        return _Sample(text, await self._encoded(text))
+
+    async def _specials(self, texts: Sequence[str]) -> list[str]:
+        return [tag for tag in candidates(texts) if await self._is_special(tag)]
+
+    async def _is_special(self, tag: str) -> bool:
+        async def ask() -> bool:
+            ids = await self._tokenizer.encode(tag)
+            if len(ids) != 1:
+                return False
+            # Some tokenizers do not list their own turn markers as special.
+            marks_turns = tag not in THINK_TAGS and tag in await self._rendered((_ASK, _REPLY, _AGAIN), True)
+            return marks_turns or await self._tokenizer.is_special(tag, ids[0])
+
+        return await self._once(("special", tag), ask)
+
+    async def _refuse_specials(self, texts: Sequence[str], way_out: str, own: Sequence[str] = ()) -> None:
+        if tags := [tag for tag in await self._specials(texts) if tag not in own]:
+            raise _Unframeable(special_fault(tags[0], self._sealed, way_out))
+
+    async def _prompt(self, messages: Sequence[Message], thinking: bool, special_as_text: bool) -> Ids:
+        await self._require_every_message(messages)
+        contents = [message.content for message in messages]
+        if not special_as_text:
+            await self._refuse_specials(
+                contents, "Remove it, or set `special_strings: text` to encode it as text"
+            )
+        if not (tags := await self._specials(contents)):
+            return await self._tokenizer.template(messages, thinking=thinking)
+        for tag in tags:
+            contents = [content.replace(tag, tag[0] + _CUT + tag[1:]) for content in contents]
+        cut = [Message(message.role, content) for message, content in zip(messages, contents, strict=True)]
+        pieces = (await self._tokenizer.decode(await self._tokenizer.template(cut, thinking=thinking))).split(
+            _CUT
+        )
+        ids = [token for piece in pieces for token in await self._tokenizer.encode(piece)]
+        if await self._tokenizer.decode(ids) != "".join(pieces):
+            raise _Unframeable(
+                Fault("special", "this server's tokenizer cannot encode a special string as text")
+            )
+        return ids
+
+    async def _require_every_message(self, messages: Sequence[Message]) -> None:
+        if all(message.role == "user" for message in messages):
+            return
+        stand_ins = tuple(Message(message.role, f"Mx{n}m") for n, message in enumerate(messages))
+        text = await self._rendered(stand_ins, True)
+        if lost := next((message for message in stand_ins if message.content not in text), None):
+            detail = f"the server's chat template leaves out a message of the role `{lost.role}`"
+            raise _Unframeable(Fault("tokens", f"{detail}. Move its text into the user's message"))
+
+    async def _around_reply(self, prompt: str) -> tuple[str, str]:
+        """What stands between the generation prompt and a reply, and what ends the reply's turn."""
+        before, _, after = (await self._rendered((_ASK, _REPLY, _AGAIN), False)).partition(_REPLY.content)
+        after = after.partition(_AGAIN.content)[0]
+        markers = [tag for tag in await self._specials([after]) if after.lstrip().startswith(tag)]
+        end = after[: after.index(markers[0])] + markers[0] if markers else after[:1]
+        if before.startswith(prompt):
+            return before[len(prompt) :], end
+        if prompt.rstrip().endswith("<think>"):
+            return "\n</think>\n\n", end
+        return (" " if prompt.endswith(":") else ""), end
+
+    async def _choose(self, request: Choose, sample: _Sample) -> tuple[int, Ids, list[Ids]]:
+        await self._refuse_specials(request.names, "Rename that option")
+        lead_in, end = await self._around_reply(sample.text)
+        if request.readout == "letter":
+            end = ""
+        elif not end:
+            raise _Unframeable(Fault("tokens", "the chat template does not mark the end of a turn"))
+        head = await self._encoded(sample.text + lead_in)
+        wholes = [await self._encoded(sample.text + lead_in + name + end) for name in request.names]
+        # A prompt's last token is the answer's if the two merge, as a space and a letter do.
+        start = shared_length([head, *wholes])
+        continuations = [whole[start:] for whole in wholes]
+        if request.readout == "letter" and any(len(ids) != 1 for ids in continuations):
+            raise _Unframeable(
+                Fault("tokens", "a letter is not one token after this template. Use `readout: label`")
+            )
+        if len(set(map(tuple, continuations))) < len(set(request.names)) or not all(continuations):
+            raise _Unframeable(Fault("tokens", "the tokenizer cannot tell two of the options apart"))
+        return *_after(sample, head[:start]), continuations
+
+    async def _force(self, request: Force, sample: _Sample) -> tuple[int, Ids, list[Ids]]:
+        await self._refuse_specials([request.before], "It cannot be scored", request.own_tags)
+        await self._refuse_specials([request.text], "It cannot be scored")
+        opened = sample.text.endswith(request.opening) or sample.text.rstrip().endswith(request.opening)
+        before = sample.text + ("" if opened else request.opening) + request.before
+        head = await self._tokenizer.encode(before)
+        whole = await self._tokenizer.encode(before + request.text)
+        start = shared_length([head, whole])
+        if start < len(head):
+            # Servers give no offsets. A token that straddles the join is the first to decode past it.
+            decoded = await self._tokenizer.decode(head)
+            while start < len(whole) and not (await self._tokenizer.decode(whole[:start])).startswith(
+                decoded
+            ):
+                start += 1
+        if start == len(whole):
+            raise _Unframeable(Fault("empty_span", "no token starts inside the text to be scored"))
+        return *_after(sample, whole[:start]), [whole[start:]]
+
+    async def _generate(self, request: Generate, sample: _Sample) -> tuple[int, Ids, list[Ids]]:
+        if not request.prefill:
+            return 0, [], []
+        lead_in, _ = await self._around_reply(sample.text)
+        space = lead_in if lead_in.isspace() else ""
+        return *_after(sample, await self._tokenizer.encode(sample.text + space + request.prefill)), []
+
+
+def _after(sample: _Sample, ids: Ids) -> tuple[int, Ids]:
+    """How many of a prompt's last tokens give way, and to which."""
+    kept = shared_length([sample.ids, ids])
+    return len(sample.ids) - kept, ids[kept:]
+
+
+def shared_length(sequences: Sequence[Ids]) -> int:
+    low, high = min(sequences, default=[]), max(sequences, default=[])
+    length = 0
+    while length < len(low) and low[length] == high[length]:
+        length += 1
+    return length

@@ -1,0 +1,201 @@
+"""llama.cpp's `/completion`, on token ids. It scores no prompt, so a text is forced one token at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+from urllib.parse import urlencode
+
+from msgspec import Struct
+
+from fairtrial.digests import digest
+from fairtrial.errors import Void
+from fairtrial.models.requests import Generate, Message, Usage
+from fairtrial.models.servers.dialect import Count, Ending, Identity, ending_of, total, usage
+from fairtrial.models.servers.framing import Ids
+from fairtrial.models.servers.line import Json, Malformed
+from fairtrial.models.servers.tokens import Logprobs, Sampled, TokenDialect, chat_body
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+TOP = 200
+WHOLE_VOCABULARY = 1 << 20
+_ENDINGS: dict[str, Ending] = {"eos": "stop", "word": "stop", "limit": "length"}
+_PLAIN = {"samplers": ["temperature"], "dynatemp_range": 0, "mirostat": 0}
+
+
+class _Settings(Struct):
+    n_ctx: int
+
+
+class _Props(Struct):
+    default_generation_settings: _Settings
+    model_path: str
+    model_alias: str | None = None
+    chat_template: str = ""
+    bos_token: str = ""
+    build_info: str = ""
+
+
+class _Listed(Struct):
+    id: str
+    meta: dict[str, Any] | None = None
+
+
+class _Listing(Struct):
+    data: list[_Listed]
+
+
+class _Prompt(Struct):
+    prompt: str
+
+
+class _Tokens(Struct):
+    tokens: Ids
+
+
+class _Text(Struct):
+    content: str
+
+
+class _Token(Struct):
+    id: int
+    logprob: float | None
+    top_logprobs: list["_Token"] = []
+
+
+class _Timings(Struct):
+    cache_n: Count | None = None
+
+
+class _Completion(Struct):
+    content: str
+    model: str
+    stop_type: str
+    truncated: bool
+    tokens_evaluated: Count
+    tokens_predicted: Count
+    timings: _Timings | None = None
+    completion_probabilities: list[_Token] = []
+
+
+class LlamaCpp(TokenDialect):
+    _start: str | None = None
+    """The start token, if the server adds one to a chat prompt."""
+
+    async def identify(self) -> Identity:
+        query = f"?{urlencode({'model': self.name})}" if self.name else ""
+        props = await self.line.fetch(f"/props{query}", _Props)
+        listed = (await self.line.fetch("/v1/models", _Listing)).data
+        meta = next((one.meta for one in listed if one.id == props.model_alias), None) or {}
+        if self._start is None:
+            added = await self._tokenize("", add_special=True)
+            adds_start = added and added[:1] == await self.encode(props.bos_token)
+            self._start = props.bos_token if adds_start else ""
+        self.ignores_name = True
+        # It keeps one place free, and calls a reply that reaches it truncated.
+        self.room = props.default_generation_settings.n_ctx - 2
+        model = {
+            "model": props.model_alias,
+            "weights": props.model_path,
+            "size in bytes": meta.get("size"),
+            "chat template": digest(props.chat_template)[:12],
+        }
+        return Identity(
+            {part: self.public(value) for part, value in model.items() if value},
+            {
+                "version": self.public(props.build_info),
+                "window": str(props.default_generation_settings.n_ctx),
+            },
+        )
+
+    async def template(self, messages: Sequence[Message], *, thinking: bool) -> Ids:
+        prompt = (await self._post("/apply-template", _Prompt, chat_body(messages, thinking))).prompt
+        start = self._start or ""
+        return await self.encode(start + prompt.removeprefix(start))
+
+    async def encode(self, text: str) -> Ids:
+        return await self._tokenize(text)
+
+    async def decode(self, ids: Ids) -> str:
+        return (await self._post("/detokenize", _Text, {"tokens": ids})).content
+
+    async def is_special(self, tag: str, token: int) -> bool:
+        return await self._tokenize(tag, parse_special=False) != [token]
+
+    async def following(self, ids: Ids, wanted: Ids, *, first: bool) -> tuple[Logprobs, Usage]:
+        given: dict[int, float | None] = {}
+        usages: list[Usage] = []
+        for token in wanted:
+            if token not in given:
+                # The prompt cache changes the low bits, so a reading's first call does without it.
+                top = TOP if len(wanted) > 1 else 1
+                found, used = await self._step(ids, token, top, cached=bool(usages) or not first)
+                if token not in found:
+                    # A token that ends inside a character is reported only among the alternatives.
+                    found, _ = await self._step(
+                        ids, (await self.encode("a"))[0], WHOLE_VOCABULARY, cached=True
+                    )
+                if token not in found:
+                    raise Void(
+                        f"{self.line.name} does not give the log-probabilities that `n_probs` asks for."
+                    )
+                given = found | given
+                usages.append(used)
+        return [self.logprob(given[token]) for token in wanted], total(usages)
+
+    async def score(self, context: Ids, span: Ids) -> Logprobs:
+        steps = [
+            await self.following(context + span[:n], [token], first=False) for n, token in enumerate(span)
+        ]
+        return [logprobs[0] for logprobs, _ in steps]
+
+    async def sample(self, ids: Ids, request: Generate, max_tokens: int) -> Sampled:
+        body = {
+            "n_predict": max_tokens,
+            "temperature": request.temperature,
+            "seed": request.seed,
+            "stop": request.stop,
+        }
+        return await self._complete(
+            ids,
+            body | {"cache_prompt": False},
+            lambda reply, used: Sampled(reply.content, _ENDINGS[reply.stop_type], used),
+        )
+
+    async def _step(
+        self, ids: Ids, token: int, top: int, *, cached: bool
+    ) -> tuple[dict[int, float | None], Usage]:
+        """Makes the server pick `token`. It reports that token's probability from before the bias."""
+
+        def read(reply: _Completion, used: Usage) -> tuple[dict[int, float | None], Usage]:
+            picked = reply.completion_probabilities[:1]
+            if not picked and top == WHOLE_VOCABULARY:
+                raise Malformed("without the `n_probs` that were asked for")
+            return {one.id: one.logprob for step in picked for one in (step, *step.top_logprobs)}, used
+
+        body = {"n_predict": 1, "temperature": 0, "n_probs": top, "post_sampling_probs": False}
+        return await self._complete(ids, body | {"logit_bias": [[token, 1000]], "cache_prompt": cached}, read)
+
+    async def _complete(self, ids: Ids, body: Json, read: Callable[[_Completion, Usage], T]) -> T:
+        def checked(reply: _Completion) -> T:
+            self.heard("model", reply.model)
+            ending_of(reply.stop_type, _ENDINGS)
+            self.require_whole(ids, reply.tokens_evaluated)
+            if reply.truncated:
+                raise Void(f"{self.line.name} cut a prompt that fits the window which it gives.")
+            cached = reply.timings.cache_n if reply.timings else None
+            return read(reply, usage(reply.tokens_evaluated, reply.tokens_predicted, cached))
+
+        return await self.line.ask(
+            "/completion", _Completion, self._named({"prompt": ids} | _PLAIN | body), checked
+        )
+
+    async def _tokenize(self, text: str, **switches: bool) -> Ids:
+        return (await self._post("/tokenize", _Tokens, {"content": text, **switches})).tokens
+
+    async def _post(self, route: str, shape: type[S], body: Json) -> S:
+        return await self.line.fetch(route, shape, self._named(body))
+
+    def _named(self, body: Json) -> Json:
+        """Only a server that routes among several models reads the name."""
+        return body | {"model": self.name} if self.name else body

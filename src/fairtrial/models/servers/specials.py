@@ -1,0 +1,27 @@
+"""Finds what may be a tokenizer's special strings in a text, so that a server can be asked about few."""
+
+import re
+from collections.abc import Iterable
+
+from fairtrial.models.requests import Fault
+
+THINK_TAGS = frozenset({"<think>", "</think>"})
+_BRACKETED = (re.compile(r"<[^<>\s]{1,64}>"), re.compile(r"\[[^\[\]\s]{1,64}\]"))
+_WELL_KNOWN = re.compile(r"<[|｜].+[|｜]>|<(start|end)_of_turn>|<[be]os>|\[/?(INST|SYSTEM_PROMPT)\]")
+
+
+def candidates(texts: Iterable[str]) -> list[str]:
+    """Special strings are a word in angle or square brackets, in every tokenizer that chat models use."""
+    found = (tag for text in texts for pattern in _BRACKETED for tag in pattern.findall(text))
+    return [tag for tag in dict.fromkeys(found) if any(map(str.isalpha, tag))]
+
+
+def well_known(tag: str) -> bool:
+    """For a server that does not show its tokenizer."""
+    return bool(_WELL_KNOWN.fullmatch(tag))
+
+
+def special_fault(tag: str, sealed: bool, way_out: str) -> Fault:
+    return Fault(
+        "special", f"it holds {'a special string' if sealed else f'the special string `{tag}`'}. {way_out}"
+    )
