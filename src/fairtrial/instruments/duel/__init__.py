@@ -1,0 +1,1 @@
+"""The duel: whose thought best predicts a teacher's next action?"""

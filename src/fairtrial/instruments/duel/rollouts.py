@@ -1,0 +1,87 @@
+"""A reply cut into its thought and its action, and what can be told from the two."""
+
+import re
+from typing import NamedTuple
+
+FENCE = "```"
+LABEL = "THOUGHT:"
+_OPEN, _CLOSE = "<think>", "</think>"
+_FENCE_LINE = re.compile(r"^```([^\s`]*)[ \t]*$", re.MULTILINE)
+LEAKED_WORDS = 0.6
+
+
+class Rollout(NamedTuple):
+    thought: str
+    action: str
+    """With its fences."""
+
+    @property
+    def command(self) -> str:
+        action = self.action.strip()
+        if action.startswith(FENCE) and action.endswith(FENCE):
+            return action.partition("\n")[2].removesuffix(FENCE).strip()
+        return action
+
+    @property
+    def first_word(self) -> str:
+        return next(iter(self.command.split()), "")
+
+    @property
+    def leaks(self) -> bool:
+        """Whether the thought spells out the command, which would make the action trivial to predict."""
+        command = self.command
+        if command in self.thought:
+            return bool(command)
+        words = [word for word in command.split() if len(word) >= 3]
+        return bool(words) and sum(word in self.thought for word in words) / len(words) >= LEAKED_WORDS
+
+
+def cut(reply: str, language: str) -> Rollout | None:
+    """None where the visible part holds no closed fence of that language."""
+    latent, closed, visible = reply.partition(_CLOSE)
+    if not closed:
+        latent, visible = "", reply
+    span = _last_named(visible, language) if language else _last_bare(visible)
+    if span is None:
+        return None
+    # Where the chat template does not open the thinking itself, the reply does.
+    parts = (latent.strip().removeprefix(_OPEN), visible[: span[0]].strip().removeprefix(LABEL))
+    return Rollout("\n".join(filter(None, map(str.strip, parts))), visible[span[0] : span[1]])
+
+
+def fenced(command: str, language: str) -> str:
+    return f"{FENCE}{language}\n{command}\n{FENCE}"
+
+
+def languages(text: str) -> set[str]:
+    """Those of the closed fences in a text."""
+    return {language for language, _, _ in _blocks(text)}
+
+
+def _last_named(text: str, language: str) -> tuple[int, int] | None:
+    """As in the rule, a fence may open in mid-line, and the next line that starts with one closes it."""
+    opening, closing = f"{FENCE}{language}\n", f"\n{FENCE}"
+    span, end = None, 0
+    while (start := text.find(opening, end)) >= 0 and (end := text.find(closing, start + len(opening))) >= 0:
+        end += len(closing)
+        span = start, end
+    return span
+
+
+def _last_bare(text: str) -> tuple[int, int] | None:
+    """A bare fence also closes other blocks, so only pairing them all tells which one opens."""
+    spans = [(start, end) for language, start, end in _blocks(text) if not language]
+    return spans[-1] if spans else None
+
+
+def _blocks(text: str) -> list[tuple[str, int, int]]:
+    blocks = []
+    opened: list[re.Match[str]] = []
+    for line in _FENCE_LINE.finditer(text):
+        if line[1] or not opened:
+            opened.append(line)
+            continue
+        start = opened.pop()
+        if not opened:
+            blocks.append((start[1], start.start(), line.start() + len(FENCE)))
+    return blocks
