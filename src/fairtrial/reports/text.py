@@ -72,7 +72,9 @@ def exact(value: Figure) -> str:
 
 
 def _count(value: float) -> str:
-    return f"{value:,.0f}" if value == round(value) else f"{value:,.{2 if f'{value:.1f}'[-1] == '0' else 1}f}"
+    """A mean count never looks whole unless it is, since a claim's bar may be that whole number."""
+    texts = (f"{value:,.{places}f}" for places in range(1, 7))
+    return next((text for text in texts if not text.rstrip("0").endswith(".")), f"{value:,.0f}")
 
 
 def _share(value: float) -> str:

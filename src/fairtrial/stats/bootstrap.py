@@ -10,7 +10,7 @@ import numpy as np
 
 from fairtrial.stats.draws import Floats, Resampling, normal, poisson
 from fairtrial.stats.proportions import critical, zero_bound
-from fairtrial.stats.units import Units, grains, total
+from fairtrial.stats.units import GRAIN, Units, grains, total
 
 MAX_KINDS = 128
 
@@ -23,7 +23,7 @@ def resampled(tops: Floats, bottoms: Floats, seed: int, draws: int) -> Floats:
     kind = np.append(0, np.cumsum((np.diff(top_keys[order]) != 0) | (np.diff(bottom_keys[order]) != 0)))
     residuals = tops - total(tops) / total(bottoms) * bottoms
     if kind[-1] >= MAX_KINDS:
-        kind = np.unique(np.rint(_scaled(residuals) * (MAX_KINDS - 1) / 2), return_inverse=True)[1]
+        kind = np.unique(np.rint(grains(residuals) * GRAIN * (MAX_KINDS // 2 - 1)), return_inverse=True)[1]
     counts = np.bincount(kind)
     top, bottom = np.zeros(draws), np.zeros(draws)
     means = zip(np.bincount(kind, tops) / counts, np.bincount(kind, bottoms) / counts, strict=True)
@@ -36,11 +36,6 @@ def resampled(tops: Floats, bottoms: Floats, seed: int, draws: int) -> Floats:
     if hidden > 1e-9 * float(np.abs(tops).max()):
         top += hidden * normal(seed, MAX_KINDS + 1, draws)
     return top[bottom > 0] / bottom[bottom > 0]
-
-
-def _scaled(values: Floats) -> Floats:
-    largest = float(np.abs(values).max())
-    return values / largest if largest else values
 
 
 def margins(errors: Floats, reach: tuple[float, float], units: Units, how: Resampling) -> tuple[float, float]:

@@ -22,37 +22,42 @@ class Resampling:
     level: float = 0.05
 
 
-def uniform(seed: int, stream: int, draws: int) -> Floats:
+# A study makes hundreds of small calls, such as one for each position, that share streams and tables.
+@lru_cache(maxsize=512)
+def _uniform(seed: int, stream: int, draws: int) -> Floats:
     """Strictly between 0 and 1. Streams are independent of each other."""
     words = np.random.PCG64([stream, seed % 2**64]).random_raw(draws)
     return ((words >> np.uint64(12)).astype(np.float64) + 0.5) / 2**52
 
 
 def normal(seed: int, stream: int, draws: int) -> Floats:
-    return special.ndtri(uniform(seed, stream, draws))
+    return special.ndtri(_uniform(seed, stream, draws))
 
 
-# A study makes hundreds of small calls, such as one for each position, that ask for the same draws.
-@lru_cache(maxsize=512)
 def poisson(seed: int, stream: int, draws: int, mean: int) -> Floats:
-    counts = _plausible(mean, sqrt(mean))
-    return _invert(counts, special.pdtr(counts, mean), uniform(seed, stream, draws))
+    counts, cumulative = _poisson_table(mean)
+    return counts[cumulative.searchsorted(_uniform(seed, stream, draws))]
 
 
-@lru_cache(maxsize=256)
 def heads(seed: int, stream: int, draws: int, coins: int) -> Floats:
+    counts, cumulative = _heads_table(coins)
+    return counts[cumulative.searchsorted(_uniform(seed, stream, draws))]
+
+
+@lru_cache(maxsize=512)
+def _poisson_table(mean: int) -> tuple[Floats, Floats]:
+    counts = _plausible(mean, sqrt(mean))
+    return counts, special.pdtr(counts[:-1], mean)
+
+
+@lru_cache(maxsize=512)
+def _heads_table(coins: int) -> tuple[Floats, Floats]:
     counts = _plausible(coins / 2, sqrt(coins) / 2)
     counts = counts[counts <= coins]
-    below = np.where(counts < coins, special.betainc(np.maximum(coins - counts, 1), counts + 1, 0.5), 1.0)
-    return _invert(counts, below, uniform(seed, stream, draws))
+    return counts, special.betainc(coins - counts[:-1], counts[:-1] + 1, 0.5)
 
 
 def _plausible(mean: float, deviation: float) -> Floats:
+    """Every count but those whose chance is below a double's precision."""
     reach = 9 * deviation + 12
     return np.arange(max(0, int(mean - reach)), int(mean + reach) + 1, dtype=np.float64)
-
-
-def _invert(counts: Floats, cumulative: Floats, chances: Floats) -> Floats:
-    drawn = counts[np.searchsorted(cumulative[:-1], chances)]
-    drawn.flags.writeable = False
-    return drawn

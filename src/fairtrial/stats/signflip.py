@@ -10,7 +10,7 @@ MAX_ENUMERATED = 1_000
 """Units, past which the number of sign patterns overflows a float."""
 MAX_SUMS = 2**13
 """Sums in either half of an enumeration. It allows 26 units whose sizes all differ."""
-MAX_SIZES = 512
+MAX_SIZES = 256
 
 Kind = tuple[float, int]
 """The size of a difference, and how many units have it."""

@@ -1,0 +1,54 @@
+import pytest
+from rich.cells import cell_len
+
+from fairtrial.findings import Cell, Findings, Table
+from fairtrial.reports.results import ClaimResult, PassResult
+from fairtrial.reports.terminal import COLUMNS, LINES, summary
+from tests.reports.samples import FIGURES, VERDICT, everywhere, plain
+
+
+def test_it_shows_the_figures_and_ends_with_the_verdict():
+    screen = summary(plain())
+    assert "77.0% (68.1 to 83.9)" in screen
+    assert "Valid record, never amended" in screen
+    assert "these items only" in screen
+    assert screen.endswith(VERDICT)
+
+
+@pytest.mark.parametrize(
+    "word", ["a\x1b]0;b\x07\r\x9b\ud800\nVerdict", "漢字" * 900, "many words " * 300, ""]
+)
+@pytest.mark.parametrize("times", [1, 60])
+def test_any_results_fit_one_screen_as_plain_text(word, times):
+    lines = summary(everywhere(word, times)).split("\n")
+    assert len(lines) <= LINES
+    assert max(map(cell_len, lines)) <= COLUMNS
+    assert all(line.isprintable() for line in lines)
+    assert sum(line.startswith("Verdict") for line in lines) == 1
+
+
+def test_a_failed_claim_outlasts_met_ones_and_the_cut_is_admitted():
+    claims = {f"claim{at}": ClaimResult("n > 0", "met") for at in range(90)}
+    claims["gate"] = ClaimResult("n > 200", "not met", required=True, values={"n": 108})
+    screen = summary(plain(claims=claims))
+    assert "NOT MET  gate (required): n = 108" in screen
+    assert " of 91)" in screen
+    assert "results.md" in screen
+
+
+def test_a_table_too_wide_loses_no_figure():
+    wide = Table("Wide", [f"column {at}" for at in range(8)], [[Cell.ranged("accuracy", "share")] * 8])
+    assert summary(plain(findings=Findings(FIGURES, summary=[wide]))).count("77.0%") == 8
+
+
+def test_an_unfinished_study_says_why_it_has_no_verdict():
+    passes = {"test.base": PassResult("incomplete", 3, 1200, [])}
+    screen = summary(plain(status="incomplete", findings=Findings(), passes=passes))
+    assert "test.base has 3 of 1,200 rows" in screen
+    assert "No verdict yet" in screen.splitlines()[-1]
+
+
+def test_results_made_elsewhere_claim_no_lock():
+    screen = summary(plain(status="unregistered", lock=None))
+    assert "Unregistered" in screen
+    assert "never amended" not in screen
