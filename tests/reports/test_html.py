@@ -5,7 +5,7 @@ import pytest
 
 from fairtrial.findings import Cell, Chart, Effects, Grid, Series
 from fairtrial.reports import html
-from fairtrial.reports.plots import plot
+from fairtrial.reports.plots.draw import plot
 from tests.reports.samples import FIGURES, VERDICT, blocks, everywhere, plain
 
 

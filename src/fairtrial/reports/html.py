@@ -13,8 +13,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
-from fairtrial.findings import Block, Chart, Effects, Grid, Table
+from fairtrial.findings import Block, Cell, Chart, Effects, Grid, Table
 from fairtrial.reports import text, wording
+from fairtrial.reports.plots import MAX_GRID_NAMES
 from fairtrial.reports.results import Results
 
 MAX_BYTES = 4_900_000
@@ -81,7 +82,8 @@ def _plots(results: Results) -> dict[int, Markup]:
     for block in blocks:
         if isinstance(block, Table) or _is_empty(block, results) or _is_too_large(block):
             continue
-        from fairtrial.reports.plots import plot
+        # matplotlib is slow to import, and a notebook's table or a void study needs none of it.
+        from fairtrial.reports.plots.draw import plot
 
         picture = plot(block, results.figures, results.level, f"plot{len(drawn)}")
         room -= len(picture.encode())
@@ -113,15 +115,13 @@ def _off_diagonal(grid: Grid) -> Table:
         (count, row, column)
         for row, counts in enumerate(grid.counts)
         for column, count in enumerate(counts)
-        if count and row != column
+        if count and row != column and len(grid.names) > MAX_GRID_NAMES
     )
-    rows = [
+    rows: list[list[str | Cell]] = [
         [f"{row + 1}. {grid.names[row]}", f"{column + 1}. {grid.names[column]}", text.shown(count, "count")]
         for count, row, column in heapq.nlargest(10, cells, key=lambda cell: cell[0])
     ]
-    return Table(
-        "Largest counts off the diagonal", [grid.row_axis, grid.column_axis, "count"], [*map(list, rows)]
-    )
+    return Table("Largest counts off the diagonal", [grid.row_axis, grid.column_axis, "count"], rows)
 
 
 def _flattened(receipt: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

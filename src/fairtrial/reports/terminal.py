@@ -106,7 +106,8 @@ def _table(table: Table, results: Results) -> _Part:
         if not words:
             break
         widths[max(words, key=widths.__getitem__)] -= 1
-    title, unseen = _cut(line(table.title), COLUMNS - 26), [[]] * (len(table.rows) - len(rows))
+    title = _cut(line(table.title), COLUMNS - 26)
+    unseen: list[list[str]] = [[]] * (len(table.rows) - len(rows))
     if sum(widths) + 2 * len(widths) > COLUMNS:
         spelt = ["; ".join(f"{name} {text}" for name, text in zip(header, row, strict=True)) for row in rows]
         return _Part([title], [*map(_sentence, spelt), *unseen], 3)

@@ -47,7 +47,7 @@ def heads(seed: int, stream: int, draws: int, coins: int) -> Floats:
 @lru_cache(maxsize=512)
 def _poisson_table(mean: int) -> tuple[Floats, Floats]:
     counts = _plausible(mean, sqrt(mean))
-    return counts, special.pdtr(counts[:-1], mean)
+    return counts, special.pdtr(counts[:-1], float(mean))
 
 
 @lru_cache(maxsize=512)

@@ -26,11 +26,7 @@ _STYLE: dict[Any, Any] = {
     "text.color": INK,
     "font.family": "DejaVu Sans",
     "font.size": 12,
-    "axes.edgecolor": MUTED,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
     "figure.facecolor": "none",
-    "axes.facecolor": "none",
     "path.snap": False,
 }
 

@@ -18,7 +18,7 @@ from matplotlib.transforms import Affine2D
 from numpy.typing import ArrayLike, NDArray
 from rich.cells import cell_len, set_cell_size
 
-from fairtrial.reports.svg import MUTED
+from fairtrial.reports.plots.svg import MUTED
 from fairtrial.reports.text import line
 
 WIDTH = 420
@@ -43,7 +43,8 @@ class Sheet:
         self.figure.text(x, y, words, transform=self.place, **style)
 
     def line(self, x: ArrayLike, y: ArrayLike, **style: Any) -> None:
-        self.figure.add_artist(Line2D(x, y, transform=self.place, **({"linewidth": 1} | style)))
+        style.setdefault("linewidth", 1)
+        self.figure.add_artist(Line2D(x, y, transform=self.place, **style))
 
     def strokes(self, x1: ArrayLike, y1: ArrayLike, x2: ArrayLike, y2: ArrayLike, **style: Any) -> None:
         """Many separate lines as one path. One of no length, with round caps, is a dot."""
@@ -51,6 +52,27 @@ class Sheet:
 
     def boxes(self, x1: ArrayLike, y1: ArrayLike, x2: ArrayLike, y2: ArrayLike, **style: Any) -> None:
         self._path([x1, y1, x2, y1, x2, y2, x1, y2], 4, linewidth=0, **style)
+
+    def axis(
+        self,
+        x: "Scale",
+        ticks: list[float],
+        labels: list[str],
+        y: float,
+        title: str,
+        depth: float,
+        slanted: bool = False,
+    ) -> None:
+        """The horizontal axis, with its title `depth` below it."""
+        self.line([x.start, x.end], [y, y], color=MUTED)
+        self.strokes(x(ticks), y, x(ticks), y + 4, color=MUTED)
+        for at, label in zip(x(ticks), labels, strict=True):
+            if slanted:
+                self.text(at + 3, y + 13, label, min(100, 1.4 * at), ha="right", rotation=45)
+            else:
+                self.text(at, y + 17, label, ha="center")
+        middle = (x.start + x.end) / 2
+        self.text(middle, y + depth, title, 2 * (WIDTH - middle), ha="center")
 
     def _path(self, columns: list[ArrayLike], corners: int, **style: Any) -> None:
         shapes = np.column_stack(np.broadcast_arrays(*map(np.atleast_1d, columns)))
@@ -102,3 +124,8 @@ def tick_labels(ticks: Sequence[float], percent: bool = False) -> list[str]:
 
 def widest(labels: Sequence[str]) -> float:
     return LETTER * max((cell_len(line(label)) for label in labels), default=0)
+
+
+def numbers(values: Sequence[object]) -> Floats:
+    """With NaN for None, which every drawing call skips."""
+    return np.array(values, np.float64)
