@@ -54,7 +54,14 @@ def holm_figures(figures: Mapping[str, Figure], family: Sequence[str]) -> dict[s
     return {f"{comparison}.p_holm": p for comparison, p in zip(family, adjusted, strict=True)}
 
 
-def verdict(figures: Mapping[str, Figure], comparison: str, level: float, *, bounded: bool = True) -> str:
+def verdict(
+    figures: Mapping[str, Figure],
+    comparison: str,
+    level: float,
+    *,
+    bounded: bool = True,
+    lower_is_better: bool = False,
+) -> str:
     """For `SET.A_vs_B`, once Holm's figures are in. Only an adjusted p under the level earns better or worse."""
     set_name, pair = comparison.split(".")
     arm, other = pair.split("_vs_")
@@ -76,7 +83,7 @@ def verdict(figures: Mapping[str, Figure], comparison: str, level: float, *, bou
     )
     ends = "any size" if low is None or high is None else f"{size(low, '+')} to {size(high, '+')}"
     if p < level:
-        word = "better" if diff > 0 else "worse"
+        word = "better" if (diff > 0) != lower_is_better else "worse"
         return f"On {set_name}, {arm} is {word} than {other} by {size(abs(diff))}{unit} ({cover} {ends}; {chance})."
     return (
         f"On {set_name}, {arm} against {other} is undecided: the difference is {size(diff, '+')}{unit}, "

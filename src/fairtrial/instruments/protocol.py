@@ -110,6 +110,8 @@ class Bench:
     """The rows of the passes that this one waits for."""
     pause: Callable[[], None]
     """Raises Stopped once the run is ending. Call it before each paid step of a long unit."""
+    receipt: Receipt = field(default_factory=dict)
+    """What the model reported when it started."""
 
     @property
     def model(self) -> Model:

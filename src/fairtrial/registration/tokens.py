@@ -1,7 +1,7 @@
 """The token pass: every request that is known in advance is measured before any counted call."""
 
 from dataclasses import dataclass, field
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 from fairtrial.errors import BadInput
@@ -33,8 +33,10 @@ def token_pass(instrument: Instrument[Any], pass_: Pass, model: Model | None) ->
         if model is None or not batch:
             return
         measures = model.measure([request for _, request in batch])
-        shared = [measures.prefix] if surveyed.prefix is None else [surveyed.prefix, measures.prefix]
-        surveyed.prefix = list(commonprefix(shared))  # type: ignore[arg-type]
+        pairs = zip(
+            measures.prefix, measures.prefix if surveyed.prefix is None else surveyed.prefix, strict=False
+        )
+        surveyed.prefix = [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
         for (item, _), measured in zip(batch, measures.requests, strict=True):
             surveyed.fingerprint.add(keyed(instrument, pass_, measured.digest).encode())
             if measured.fault is not None:

@@ -144,7 +144,7 @@ class Run:
         blobs = BlobStore(trial.folder.path, trial.instrument.sets[pass_.set].seal)
         awaited = awaited_rows(trial, pass_, self._dry)
         bench = Bench(
-            trial.site, model, blobs, self._ledgers[ledger_path], self._ledgers, awaited, self._pause
+            trial.site, model, blobs, self._ledgers[ledger_path], self._ledgers, awaited, self._pause, receipt
         )
         dry = self._began.dry
         units = trial.instrument.units(pass_) if dry is None else trial.instrument.dry_units(pass_, dry)

@@ -79,15 +79,14 @@ def _replay_pass(
     trial: Trial, providers: Providers, pass_: Pass, numbers: set[int], replayed: Replayed
 ) -> None:
     model = open_model(trial, providers, pass_)
-    if model is not None:
-        model.start(trial.lock.passes[pass_.name].shared_tokens, None)
+    receipt = model.start(trial.lock.passes[pass_.name].shared_tokens, None) if model else {}
     blobs = BlobStore(trial.folder.path, trial.instrument.sets[pass_.set].seal, keep=False)
     awaited = awaited_rows(trial, pass_)
     stored = stored_units(trial, pass_, trial.folder.path / pass_paths(pass_.name)[0])
     for number, (unit, rows) in enumerate(zip(trial.instrument.units(pass_), stored, strict=True)):
         if number not in numbers:
             continue
-        bench = Bench(trial.site, model, blobs, LedgerFile(None), {}, awaited, lambda: None)
+        bench = Bench(trial.site, model, blobs, LedgerFile(None), {}, awaited, lambda: None, receipt)
         differences = trial.instrument.replay(pass_, unit, rows, bench)
         if differences is None:
             replayed.irreproducible += 1

@@ -156,6 +156,8 @@ class RecordedArm(ArmKeys):
     """A file of per-item results, a duel artifact, or a bare `{correct, n}`."""
     fields: dict[str, str] = {}
     """Maps the roles `id`, `input`, `choice`, `confidence` and `correct` to the file's columns."""
+    sets: list[str] = []
+    """The sets that these results are for. Default: each set whose items the file holds."""
     side: Literal["king", "challenger"] | None = None
     """Which side of a duel artifact this arm is."""
 

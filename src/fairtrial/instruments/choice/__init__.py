@@ -1,0 +1,1 @@
+"""Does this model decide better than its control? Probabilities over options, under several orders."""

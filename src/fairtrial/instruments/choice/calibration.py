@@ -1,0 +1,72 @@
+"""Calibration at the given order. It is undefined wherever a probability is censored or was not recorded."""
+
+import math
+
+import numpy as np
+
+from fairtrial.instruments.choice.readings import Readings
+from fairtrial.instruments.choice.scores import Figures, Scorer, under
+from fairtrial.stats import calibration
+
+THRESHOLDS = (50, 60, 70, 80, 90)
+MOST_CONFIDENT = (50, 70)
+
+
+def calibration_figures(scorer: Scorer, readings: Readings | None) -> Figures:
+    confidence, right = np.empty(0), np.empty(0)
+    logprobs: list[list[float]] = []
+    if readings is not None and _is_known(readings):
+        confidence, right = readings.confidence[readings.given], readings.right[readings.given].astype(float)
+        logprobs = _normalised(scorer, readings)
+    answers = scorer.answers[: len(logprobs)]
+    figures: Figures = {
+        "ece": calibration.ece(confidence, right),
+        "brier": calibration.brier([[math.exp(value) for value in one] for one in logprobs], answers),
+        "nll": calibration.nll([one[answer] for one, answer in zip(logprobs, answers.tolist(), strict=True)]),
+    }
+    tables: Figures = {}
+    for number, one in enumerate(calibration.reliability(confidence, right), 1):
+        tables |= under(
+            f"bin.b{number}", {"n": one.n, "confidence": one.confidence, "accuracy": one.accuracy}
+        )
+    for threshold in THRESHOLDS:
+        tables |= under(
+            f"threshold.t{threshold}", calibration.at_threshold(confidence, right, threshold / 100)._asdict()
+        )
+    for part in MOST_CONFIDENT:
+        top = calibration.most_confident(confidence, right, part / 100)
+        tables |= under(f"confident.top{part}", {"accuracy": top.in_order, "expected": top.expected})
+    refit = calibration.refit(scorer.layout.outline.ids[: len(logprobs)], logprobs, answers)
+    refitted = under("refit", refit._asdict())
+    return (
+        figures
+        | (tables if len(confidence) else dict.fromkeys(tables))
+        | (refitted if logprobs else dict.fromkeys(refitted))
+    )
+
+
+def _is_known(readings: Readings) -> bool:
+    censored = readings.detail is not None and readings.detail.censored[readings.given].any()
+    return not censored and not np.isnan(readings.confidence).any()
+
+
+def _normalised(scorer: Scorer, readings: Readings) -> list[list[float]]:
+    """Log-probabilities over the options alone, with twins pooled in the first of them."""
+    outline, normalised = scorer.layout.outline, []
+    for item, given in zip(
+        outline.ids, readings.detail.given_logprobs if readings.detail else (), strict=False
+    ):
+        values = [-math.inf if value is None else value for value in given]
+        if firsts := outline.firsts.get(item):
+            values = [
+                _log_sum([value for value, first in zip(values, firsts, strict=True) if first == at])
+                for at in range(len(values))
+            ]
+        whole = _log_sum(values)
+        normalised.append([value - whole for value in values])
+    return normalised
+
+
+def _log_sum(values: list[float]) -> float:
+    top = max(values, default=-math.inf)
+    return top if top == -math.inf else top + math.log(math.fsum(math.exp(value - top) for value in values))

@@ -1,0 +1,71 @@
+"""Whether a model likes a position, whatever stands in it."""
+
+import re
+
+import numpy as np
+
+from fairtrial.errors import BadInput
+from fairtrial.instruments.choice.readings import Flags, Ints, Readings
+from fairtrial.instruments.choice.schedule import LETTERS, Layout
+from fairtrial.instruments.choice.scores import Figures, Scorer, total, under
+from fairtrial.stats.paired import against_zero
+from fairtrial.study.slugs import slugs
+
+_LAST = -1
+_FIGURES = ("chosen", "answer", "excess", "excess_low", "excess_high", "p")
+
+
+def position_sets(layout: Layout) -> dict[str, list[int]]:
+    """Each position alone, then the named sets."""
+    sets = {f"p{at + 1}": [at] for at in range(layout.widest)} | {"first": [0], "last": [_LAST]}
+    for name, given in layout.keys.positions.items():
+        where = f"study.yaml: sets.{layout.name}.positions.{name}"
+        if name in sets or slugs([name])[name] != name:
+            raise BadInput(
+                f"{where}: this name is taken, or a claim could not use it. Use a lower-case word."
+            )
+        spans = [given] if isinstance(given, str) else given
+        sets[name] = [at for span in spans for at in _span(span, layout.widest, where)]
+    return sets
+
+
+def _span(span: str, widest: int, where: str) -> list[int]:
+    words = {"first": 0, "last": widest - 1} | {letter.lower(): at for at, letter in enumerate(LETTERS)}
+    ends = [
+        int(end) - 1 if re.fullmatch("[0-9]{1,4}", end) else words.get(end, -1)
+        for end in span.lower().replace(" ", "").split("..")
+    ]
+    if len(ends) > 2 or not 0 <= ends[0] <= ends[-1] < widest:
+        raise BadInput(f"{where}: `{span}` is not among {widest} positions. Write first, last, C, 3 or B..D.")
+    return [_LAST] if span == "last" else list(range(ends[0], ends[-1] + 1))
+
+
+def position_figures(scorer: Scorer, readings: Readings | None) -> Figures:
+    figures: Figures = {}
+    tested: dict[tuple[int, ...], Figures] = {}
+    for name, positions in position_sets(scorer.layout).items():
+        if (key := tuple(positions)) not in tested:
+            tested[key] = _test(scorer, readings, positions)
+        figures |= under(f"position.{name}", tested[key])
+    for number in range(scorer.layout.most_orders):
+        right = readings.right[readings.number == number] if readings and readings.detail else None
+        figures[f"order.o{number}.accuracy"] = None if right is None else float(right.mean())
+    return figures
+
+
+def _test(scorer: Scorer, readings: Readings | None, positions: list[int]) -> Figures:
+    if readings is None or readings.detail is None:
+        return dict.fromkeys(_FIGURES)
+    last = np.array(scorer.layout.outline.widths)[readings.item] - 1
+
+    def inside(places: Ints) -> Flags:
+        found: Flags = np.isin(places, [at for at in positions if at != _LAST]) | (
+            (places == last) & (_LAST in positions)
+        )
+        return found
+
+    chosen = readings.shares(inside(readings.detail.position))
+    answer = readings.shares(inside(readings.detail.answer_position))
+    test = against_zero(chosen - answer, scorer.clusters, scorer.how)
+    values = (total(chosen) / scorer.n, total(answer) / scorer.n, test.diff, test.low, test.high, test.p)
+    return dict(zip(_FIGURES, values, strict=True))
