@@ -4,8 +4,9 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
 
 from fairtrial.digests import digest
@@ -21,6 +22,8 @@ from fairtrial.study.arms import CommandArm
 STUDY = "{study}"
 LIMITS = Limits(memory_mb=None, processes=4096, output_bytes=32 << 20)
 FIRST_WAIT, LONGEST_WAIT = 0.5, 30.0
+BEFORE_RETRY: ContextVar[Callable[[], None]] = ContextVar("before_retry", default=lambda: None)
+"""Called before a prompt is handed over again, so that a caller of one request can bill each try."""
 _CODE = frozenset({".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".lua", ".r", ".jl"})
 _LOG_WORDS = frozenset({"log", "logs", "out", "jsonl", "ndjson"})
 
@@ -160,6 +163,8 @@ class CommandModel(Model):
                 raise Stopped("The run ended before the command could answer.")
             if self._registered:
                 self._provider.require_unchanged(self._registered)
+            if attempt:
+                BEFORE_RETRY.get()()
             finished = run_once(
                 arguments, None, timeout=arm.timeout, stdin=prompt, limits=LIMITS, stop=closed
             )
@@ -188,7 +193,7 @@ def _relative(path: str) -> str:
 
 
 def _writes(arm: CommandArm) -> set[str]:
-    return set(map(_relative, getattr(arm, "writes", ())))
+    return set(map(_relative, arm.writes))
 
 
 def _is_file(path: Path) -> bool:
