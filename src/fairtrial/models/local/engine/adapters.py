@@ -9,7 +9,8 @@ import torch
 from transformers import PreTrainedModel
 
 from fairtrial.errors import Void
-from fairtrial.models.local.engine.loading import cause, out_of_memory, view_of
+from fairtrial.models.local.engine.loading import cause, view_of
+from fairtrial.models.local.engine.machine import out_of_memory
 
 NAME = "default"
 

@@ -9,6 +9,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
 from fairtrial.errors import BadInput, Stopped, Void
+from fairtrial.models.local.engine.machine import out_of_memory
 
 ModuleT = TypeVar("ModuleT", bound=torch.nn.Module)
 
@@ -51,12 +52,10 @@ def load_base(folder: Path, device: str | None, dtype: str | None, remote_code: 
 def _need_device(device: str | None) -> None:
     cards = torch.cuda.device_count()
     if device == "mps" and not torch.backends.mps.is_available():
-        raise BadInput(
-            "`device: mps`, but torch finds no Apple GPU here. Remove the key to use what there is."
-        )
+        raise BadInput("`device: mps`, but torch finds no Apple GPU. Remove the key to use what is here.")
     if device not in (None, "cpu", "mps") and int(str(device).partition(":")[2] or 0) >= cards:
         raise BadInput(
-            f"`device: {device}`, but torch finds {cards} CUDA cards here. Remove the key to use what there is."
+            f"`device: {device}`, but torch finds {cards} CUDA cards. Remove the key to use what is here."
         )
 
 
@@ -99,14 +98,6 @@ def view_of(model: ModuleT) -> ModuleT:
         if state := getattr(parameter, "quant_state", None):
             shared[id(state)] = state
     return copy.deepcopy(model, shared)
-
-
-def out_of_memory(error: BaseException) -> bool:
-    """CUDA has a class for it. The allocators of the CPU and MPS, cuBLAS and mmap only have words."""
-    words = ("out of memory", "can't allocate memory", "cannot allocate memory", "alloc_failed")
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or (
-        isinstance(error, RuntimeError | OSError) and any(word in str(error).lower() for word in words)
-    )
 
 
 def cause(error: Exception, folder: Path) -> str:

@@ -17,6 +17,7 @@ class Network:
     def __init__(self, model: torch.nn.Module, projections: Projections) -> None:
         self.model: Any = view_of(model)
         self.device: torch.device = self.model.get_input_embeddings().weight.device
+        self.projections = projections
         self.tokens_computed = 0
         self._rows: Sequence[int] = ()
         head = self.model.get_output_embeddings()

@@ -1,7 +1,9 @@
-"""Matrix products: the quickest kernel of each device that loses no precision."""
+"""Matrix products, each by the quickest kernel of its device that loses no precision."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from functools import cache, partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,10 +11,8 @@ from torch.nn.functional import linear
 
 Projection = Callable[[Tensor], Tensor]
 
-PACKED_BYTES = 2 * 2**30
-"""Packed weights are a second copy, so only models up to this size in float32 get them."""
-FEW_ROWS = 48
-"""Up to here a product is bound by reading the weights, and oneDNN's packed layout reads them best."""
+PACKED_PARAMETERS = 2 * 10**9
+"""Packed weights are a second copy, of two bytes each, so larger models go without."""
 WIDENED_ROWS = 2048
 """Rows of a half-precision weight that are in float32 at once."""
 
@@ -26,63 +26,89 @@ def working_dtype(device: torch.device, dtype: torch.dtype) -> torch.dtype:
     return dtype if native and dtype == torch.bfloat16 else torch.float32
 
 
-def _has_onednn() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-
-
 class Projections:
     """Makes the projections of one base and its adapters, which share each packed weight."""
 
     def __init__(self, model: torch.nn.Module) -> None:
-        self._packs = 4 * sum(parameter.numel() for parameter in model.parameters()) <= PACKED_BYTES
-        self._packed: dict[int, tuple[Tensor, Tensor]] = {}
+        self._packs = (
+            "x86" in torch.backends.quantized.supported_engines
+            and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+            and sum(parameter.numel() for parameter in model.parameters()) <= PACKED_PARAMETERS
+        )
+        # An entry holds its tensors, which keeps the addresses in its key from being used again.
+        self._packed: dict[tuple[int, ...], tuple[list[Tensor], Projection | None]] = {}
 
     def rewire(self, model: torch.nn.Module, head: torch.nn.Module) -> None:
-        """Give a view's linear layers their kernels. Those of `head` answer in float32."""
+        """Give a view's linear layers their kernels, when first called. Those of `head` answer in float32."""
         wide = set(head.modules())
         for module in model.modules():
             if type(module) is torch.nn.Linear and (module in wide or module.weight.is_cpu):
                 dtype = torch.float32 if module in wide else module.weight.dtype
-                module.forward = self.of(module.weight, module.bias, dtype)  # type: ignore[assignment]
+                kernel = cache(partial(self._kernel, module, dtype))
+                module.forward = lambda x, kernel=kernel: kernel()(x)  # type: ignore[misc, method-assign]
 
-    def of(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Projection:
-        """`x @ weight.T + bias`, rounded to `dtype`."""
+    def packed(self, layers: Sequence[torch.nn.Linear], dtype: torch.dtype) -> Projection | None:
+        """One product for layers with one input, their outputs side by side. None where it would not pay."""
+        weight = layers[0].weight
+        if not self._packs or not weight.is_cpu or working_dtype(weight.device, dtype) != torch.float32:
+            return None
+        tensors: list[Tensor] = [tensor for layer in layers for tensor in layer.parameters()]
+        key = tuple(tensor.data_ptr() for tensor in tensors)
+        if key not in self._packed:
+            self._packed[key] = (tensors, _pack(layers))
+        product = self._packed[key][1]
+        return product and (lambda x: product(x).to(dtype))
+
+    def _kernel(self, layer: torch.nn.Linear, dtype: torch.dtype) -> Projection:
+        weight, bias = layer.weight, layer.bias
         if not weight.is_cpu:
             return partial(_on_gpu, weight, bias, dtype)
         if weight.dtype == dtype and working_dtype(weight.device, dtype) != torch.float32:
             return partial(linear, weight=weight, bias=bias)
-        bias = None if bias is None else bias.float()
-        if self._packs and _has_onednn() and min(weight.shape) >= 64:
-            return partial(self._packed_product, weight, bias, dtype)
-        return lambda x: _widened(x, weight, bias).to(dtype)
-
-    def _packed_product(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, x: Tensor) -> Tensor:
-        if weight.dtype == torch.float32 and x.numel() > FEW_ROWS * x.shape[-1] and not _onednn_leads():
-            return linear(x, weight, bias)
-        if weight.data_ptr() not in self._packed:
-            packed = torch.ops.mkldnn._reorder_linear_weight(weight.float(), 256)
-            self._packed[weight.data_ptr()] = (weight, packed)  # Holding the weight keeps its address unique.
-        return _onednn(x.float(), self._packed[weight.data_ptr()][1], bias).to(dtype)
+        return self.packed([layer], dtype) or (lambda x: _widened(x, weight, bias).to(dtype))
 
 
-@cache
-def _onednn_leads() -> bool:
-    """torch's default is MKL, which leaves AVX-512 unused on AMD. On AVX2 it is a little ahead."""
-    return _has_onednn() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+def _pack(layers: Sequence[torch.nn.Linear]) -> Projection | None:
+    """FBGEMM keeps weights in float16 and computes in float32, so it reads half the bytes.
+
+    Nearly every checkpoint is saved in 16 bits, and once scaled by a power of two such weights are float16
+    numbers, all but those under 2**-32 of the largest. Weights with more digits are left unpacked.
+    """
+    weight = torch.cat([layer.weight for layer in layers]).float()
+    low, high = weight.aminmax()
+    scale = 2.0 ** min(40, 15 - math.frexp(max(-float(low), float(high)))[1])
+    for rows in weight.mul_(scale).split(256):
+        if not (rows - rows.half()).abs_().amax() <= 2**-24:
+            return None
+    biases = [torch.zeros(layer.out_features) if layer.bias is None else layer.bias for layer in layers]
+    bias = torch.cat(biases).float() if any(layer.bias is not None for layer in layers) else None
+    return partial(_packed_product, torch.ops.quantized.linear_prepack_fp16(weight, bias), 1 / scale)
 
 
-def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+def _packed_product(packed: Any, scale: float, x: Tensor) -> Tensor:
+    product: Tensor = torch.ops.quantized.linear_dynamic_fp16(x.float() * scale, packed)
     return product
+
+
+def _float_product(x: Tensor, weight: Tensor) -> Tensor:
+    """torch's default is MKL, which leaves AVX-512 unused on AMD's processors. oneDNN does not."""
+    if (
+        x.is_cpu
+        and torch.backends.mkldnn.is_available()
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    ):
+        product: Tensor = torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+        return product
+    return linear(x, weight)
 
 
 def _widened(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """The product in float32, without a float32 copy of the whole weight."""
-    product = _onednn if x.is_cpu and _onednn_leads() else linear
     x = x.float()
     if weight.dtype == torch.float32:
-        return product(x, weight, bias)
-    result = torch.cat([product(x, rows.float(), None) for rows in weight.split(WIDENED_ROWS)], -1)
+        result = _float_product(x, weight)
+    else:
+        result = torch.cat([_float_product(x, rows.float()) for rows in weight.split(WIDENED_ROWS)], -1)
     return result if bias is None else result.add_(bias)
 
 

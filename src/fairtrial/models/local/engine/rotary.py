@@ -1,40 +1,54 @@
-"""Rotary embeddings that change with the length of the sequence."""
+"""Rotary embeddings whose frequencies change with the length of the sequence."""
 
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 
 def stable_length(model: torch.nn.Module) -> int | None:
     """The longest sequence whose frequencies are those of a short one. None if they never change."""
-    limits = []
-    for _, kind, parameters, config in _embeddings(model):
+    return min((limit for _, _, limit in _changing(model)), default=None)
+
+
+def changes_once(model: torch.nn.Module) -> bool:
+    """LongRoPE has one set of frequencies for all long sequences. Dynamic RoPE has one for each length."""
+    return {(kind, limit) for _, kind, limit in _changing(model)} == {("longrope", stable_length(model))}
+
+
+def hold_long(model: torch.nn.Module) -> None:
+    """Make a view treat every forward pass as part of a long sequence, whatever came before it."""
+    for module, kind, limit in _changing(model):
         if kind == "longrope":
-            limits.append(parameters["original_max_position_embeddings"])
-        elif "dynamic" in kind:
-            limits.append(config.max_position_embeddings)
-    return min(limits, default=None)
+            module.forward = partial(_with_far_position, module.forward, limit)
+        else:
+            module.register_forward_pre_hook(_forget_longest)
 
 
-def forget_lengths(model: torch.nn.Module) -> None:
-    """Dynamic RoPE keeps the frequencies of the longest sequence so far. Have it start afresh each time."""
-
-    def reset(module: Any, _: object) -> None:
-        for name in list(vars(module)):
-            if name.endswith("max_seq_len_cached"):
-                setattr(module, name, 0)
-
-    for module, kind, _, _ in _embeddings(model):
-        if "dynamic" in kind:
-            module.register_forward_pre_hook(reset)
+def _with_far_position(
+    forward: Any, far: int, x: Tensor, position_ids: Tensor, *rest: Any, **keys: Any
+) -> Any:
+    padded = torch.nn.functional.pad(position_ids, (0, 1), value=far)
+    return tuple(part[..., :-1, :] for part in forward(x, padded, *rest, **keys))
 
 
-def _embeddings(model: torch.nn.Module) -> list[tuple[Any, str, dict[str, Any], Any]]:
-    found = []
+def _forget_longest(module: Any, _: object) -> None:
+    """Dynamic RoPE keeps the frequencies of the longest sequence that it has met."""
+    for name in list(vars(module)):
+        if name.endswith("max_seq_len_cached"):
+            setattr(module, name, 0)
+
+
+def _changing(model: Any) -> Iterator[tuple[Any, str, int]]:
     for module in model.modules():
-        kinds, config = getattr(module, "rope_type", None), getattr(module, "config", None)
-        if config is not None and isinstance(kinds, str):
-            found.append((module, kinds, config.rope_parameters, config))
-        elif config is not None and isinstance(kinds, dict):
-            found += [(module, kind, config.rope_parameters[layer], config) for layer, kind in kinds.items()]
-    return found
+        if not (hasattr(module, "rope_type") and hasattr(module, "config")):
+            continue
+        parameters = module.config.rope_parameters
+        by_layer = isinstance(module.rope_type, dict)
+        for each in [parameters[layer] for layer in module.rope_type] if by_layer else [parameters]:
+            if each["rope_type"] == "longrope":
+                yield module, "longrope", each["original_max_position_embeddings"]
+            elif "dynamic" in each["rope_type"]:
+                yield module, "dynamic", module.config.max_position_embeddings

@@ -1,6 +1,8 @@
 """Replies, each drawn from its own seeded stream."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -11,28 +13,44 @@ from fairtrial.models.local.engine.scoring import NOT_FINITE
 from fairtrial.models.local.engine.work import Sample
 
 
-def generate(
-    path: ModelPath, prefix: Prefix, samples: Sequence[Sample], ended: Callable[[int, list[int]], bool]
-) -> list[list[int]]:
-    replies: list[list[int]] = [[] for _ in samples]
-    for batch in path.batches(prefix, samples):
-        live, logits = batch.members, batch.logits
+class Reply:
+    """A sample as it grows."""
+
+    def __init__(self, sample: Sample, index: int, ended: Callable[[int, list[int]], bool]) -> None:
+        self.sample = sample
+        self.ids = list(sample.ids)
+        self.tokens: list[int] = []
+        self.over = sample.max_tokens < 1
+        self._ended = partial(ended, index)
+        self._stream: torch.Generator | None = None
+
+    def stream(self, device: torch.device) -> torch.Generator:
+        self._stream = self._stream or torch.Generator(device).manual_seed(self.sample.seed)
+        return self._stream
+
+    def add(self, token: int) -> None:
+        self.ids.append(token)
+        self.tokens.append(token)
+        self.over = self._ended(self.tokens) or len(self.tokens) == self.sample.max_tokens
+
+
+def extend(path: ModelPath, prefix: Prefix, replies: Sequence[Reply], limit: int | None) -> None:
+    """Draw until each reply is over, or is longer than `limit` with its prompt."""
+    for batch in path.batches(prefix, [replace(reply.sample, ids=tuple(reply.ids)) for reply in replies]):
+        live, logits = [replies[member] for member in batch.members], batch.logits
         # MPS has no float64, so its draws are made on the CPU.
         device = logits.device if logits.is_cuda else torch.device("cpu")
-        streams = {index: torch.Generator(device).manual_seed(samples[index].seed) for index in live}
-        while True:
-            temperatures = [samples[index].temperature for index in live]
-            tokens = draw(logits.to(device), temperatures, [streams[index] for index in live])
-            rows = []
-            for row, (index, token) in enumerate(zip(live, tokens, strict=True)):
-                replies[index].append(token)
-                if not ended(index, replies[index]) and len(replies[index]) < samples[index].max_tokens:
-                    rows.append(row)
-            if not rows:
-                break
+        while live:
+            temperatures = [reply.sample.temperature for reply in live]
+            tokens = draw(logits.to(device), temperatures, [reply.stream(device) for reply in live])
+            for reply, token in zip(live, tokens, strict=True):
+                reply.add(token)
+            rows = [
+                row for row, r in enumerate(live) if not r.over and (limit is None or len(r.ids) <= limit)
+            ]
             live = [live[row] for row in rows]
-            logits = batch.advance(rows, [tokens[row] for row in rows])
-    return replies
+            if live:
+                logits = batch.advance(rows, [tokens[row] for row in rows])
 
 
 def draw(logits: Tensor, temperatures: Sequence[float], streams: Sequence[torch.Generator]) -> list[int]:

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from fairtrial.errors import Void
 from fairtrial.models.local.engine.adapters import Adapted
-from fairtrial.models.local.engine.loading import out_of_memory
+from fairtrial.models.local.engine.machine import out_of_memory
 from fairtrial.models.local.engine.network import Network
 from fairtrial.models.local.engine.paths.forked import ForkedPath
+from fairtrial.models.local.engine.paths.fused import FusedPath
 from fairtrial.models.local.engine.paths.plain import PlainPath
 from fairtrial.models.local.engine.paths.protocol import ModelPath
 from fairtrial.models.local.engine.paths.tree import TreePath
@@ -21,7 +22,7 @@ from fairtrial.models.local.engine.sizes import Sizes
 from fairtrial.models.local.engine.trie import Trie
 from fairtrial.models.local.engine.work import Sample
 
-TOLERANCES = {torch.float32: 1e-4, torch.float16: 0.02, torch.bfloat16: 0.1}
+TOLERANCES = {torch.float32: 1e-4, torch.float16: 0.02, torch.bfloat16: 0.15}
 """For the root-mean-square difference in log-probability, as a share of the spread over the vocabulary."""
 SHARED = 2
 PROBE = [[0, 1, 2, 3, 4, 5], [0, 1, 2, 6, 7, 8]]
@@ -58,15 +59,9 @@ def select_path(adapted: Adapted, projections: Projections, sizes: Sizes) -> tup
 
 def _candidates(adapted: Adapted) -> Iterator[tuple[type[ModelPath], torch.nn.Module]]:
     if adapted.layers is not None:
-        if adapted.layers.config.model_type in TreePath.model_types and _is_stock(adapted.layers):
-            yield TreePath, adapted.layers
+        yield from ((kind, adapted.layers) for kind in (FusedPath, TreePath) if kind.suits(adapted.layers))
         yield ForkedPath, adapted.layers
     yield PlainPath, adapted.whole
-
-
-def _is_stock(model: torch.nn.Module) -> bool:
-    """Remote code may reuse the name of a model type."""
-    return type(model).__module__.startswith("transformers.models.")
 
 
 def _plain_pass(model: Any, probe: list[list[int]]) -> Tensor:

@@ -35,8 +35,10 @@ class Sweep:
     """Where a copy of every key and value goes, since the stack forgets a branch once it is done."""
     layer: int = 0
 
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, rule: Rule) -> Tensor:
-        """All are token by head by width, and so is the result."""
+    def attend(
+        self, queries: Tensor, keys: Tensor, values: Tensor, rule: Rule, read: list[int] | None = None
+    ) -> Tensor:
+        """All are token by head by width, and so is the result. Rows that are not `read` may hold anything."""
         dtype = working_dtype(queries.device, values.dtype)
         result = values.new_empty(*queries.shape[:2], values.shape[2])
         queries, keys, values = queries.to(dtype), keys.to(dtype), values.to(dtype)
@@ -44,7 +46,8 @@ class Sweep:
             self.archive[0].write(self.layer, self.archive[1], keys, values)
         for group in self.groups:
             slots = self.slots.write(self.layer, group.start, keys[group.rows], values[group.rows])
-            _attend(group, queries[group.rows], *slots, rule, result[group.rows])
+            if read is None or any(group.rows.start <= row < group.rows.stop for row in read):
+                _attend(group, queries[group.rows], *slots, rule, result[group.rows])
             if group.moves:
                 source, target = (indices.to(keys.device) for indices in group.moves)
                 for held in slots:

@@ -53,7 +53,7 @@ class ForkedPath(ModelPath):
                     yield read, logits
 
     def batches(self, prefix: Prefix, samples: Sequence[Sample]) -> Iterator[Batch]:
-        """Only samples of one prompt are batched, since padding a recurrent state is the model's own affair."""
+        """Only samples of one prompt are batched, since caches of different lengths cannot be joined."""
         trie = Trie([sample.ids for sample in samples], len(prefix.ids))
         ending: dict[int, list[int]] = defaultdict(list)
         for index, way in enumerate(trie.ways):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -43,6 +43,10 @@ class TreePath(ModelPath):
 
     A list, because the check at load is too short to show what a model does past some long threshold.
     """
+
+    @classmethod
+    def suits(cls, model: Any) -> bool:
+        return model.config.model_type in cls.model_types and is_stock(model)
 
     def __init__(self, network: Network, sizes: Sizes) -> None:
         super().__init__(network, sizes)
@@ -134,6 +138,11 @@ class TreePath(ModelPath):
         output = self.network.run([tokens], rows, position_ids=position_ids, use_cache=False, sweep=sweep)
         logits: Tensor = output.logits[0]
         return logits
+
+
+def is_stock(module: torch.nn.Module) -> bool:
+    """Remote code may reuse the name of a model type, and an adapter may replace a module."""
+    return type(module).__module__.startswith("transformers.models.")
 
 
 def _trim(prefix: Prefix) -> None:
