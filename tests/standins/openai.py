@@ -20,8 +20,8 @@ class OpenAIStandIn(StandIn):
 
     model_route = "/v1/chat/completions"
 
-    def __init__(self, reply=lambda messages: "OK", top=lambda messages: {"A": -0.5, "B": -1.5}):
-        super().__init__()
+    def __init__(self, reply=lambda messages: "OK", top=lambda messages: {"A": -0.5, "B": -1.5}, port=0):
+        super().__init__(port)
         self.reply = reply
         self.top = top
         self.model = "stand-in-2026-01-01"

@@ -36,7 +36,7 @@ class StandIn:
 
     model_route = None
 
-    def __init__(self):
+    def __init__(self, port=0):
         self.calls = []
         self.faults = deque()
         self.before = lambda call: None
@@ -45,7 +45,7 @@ class StandIn:
         self.closing = threading.Event()
         self._in_flight = 0
         self._lock = threading.Lock()
-        self._http = _Server(("127.0.0.1", 0), _Handler)
+        self._http = _Server(("127.0.0.1", port), _Handler)
         self._http.stand_in = self
         self.url = f"http://127.0.0.1:{self._http.server_port}"
 

@@ -4,12 +4,12 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from pathlib import Path, PurePosixPath
 
-from fairtrial.digests import digest
+from fairtrial.digests import Pin, digest
 from fairtrial.errors import BadInput, Refused, Stopped
 from fairtrial.models.local.hashes import Hashes
 from fairtrial.models.protocol import Model, ModelPin, Provider, Receipt, Site
@@ -25,6 +25,7 @@ FIRST_WAIT, LONGEST_WAIT = 0.5, 30.0
 BEFORE_RETRY: ContextVar[Callable[[], None]] = ContextVar("before_retry", default=lambda: None)
 """Called before a prompt is handed over again, so that a caller of one request can bill each try."""
 _CODE = frozenset({".py", ".sh", ".bash", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".lua", ".r", ".jl"})
+_OVER_LIMIT = {"output": "wrote too much to stderr", "processes": "started too many processes"}
 _LOG_WORDS = frozenset({"log", "logs", "out", "jsonl", "ndjson"})
 
 
@@ -46,7 +47,7 @@ class CommandProvider(Provider[CommandArm]):
         for position, word in enumerate(arm.command):
             if "\0" in word:
                 raise BadInput("study.yaml: an argument of `command` holds a NUL character. Remove it.")
-            is_code = "/" in word if position == 0 else PurePosixPath(word).suffix.lower() in _CODE
+            is_code = "/" in word if position == 0 else _is_code(word)
             if is_code and not word.startswith("/") and _is_file(self.site.folder / word):
                 raise BadInput(
                     f"study.yaml: a command starts in an empty folder, so it will not find `{word}`. "
@@ -66,11 +67,10 @@ class CommandProvider(Provider[CommandArm]):
             names = [name for name in registered.files if name not in _writes(arm)]
         else:
             names = self._named_files(arm)
-        files = self._hashes.of({name: self.site.folder / name for name in names})
-        if not registered:
-            for name in files:
-                if PurePosixPath(name).suffix.lower() in _CODE:
-                    self.site.inputs.read(name)
+        files = self._pins(names)
+        # Code is copied into the evidence. Any other file may hold a secret, and is only hashed.
+        for name in filter(_is_code, files):
+            self.site.inputs.read(name)
         return ModelPin(files, facts, hashed=False)
 
     def open(
@@ -97,7 +97,7 @@ class CommandProvider(Provider[CommandArm]):
 
     def require_unchanged(self, registered: ModelPin) -> None:
         """A command reads its files anew for every row, so a check before the pass is not enough."""
-        now = self._hashes.of({name: self.site.folder / name for name in registered.files})
+        now = self._pins(registered.files)
         for name, pin in registered.files.items():
             if now.get(name) != pin:
                 raise Refused(
@@ -106,10 +106,19 @@ class CommandProvider(Provider[CommandArm]):
                 )
 
     def _named_files(self, arm: CommandArm) -> list[str]:
-        named = {_relative(word.rpartition(STUDY + "/")[2]) for word in arm.command if STUDY + "/" in word}
+        named = set()
+        for word, argument in zip(arm.command, self.arguments(arm), strict=True):
+            inside = argument.split(f"{self.site.folder.absolute()}/")[1:]
+            # A path may be the whole of what follows, or one word of a line for a shell.
+            named |= {_relative(path) for rest in inside for path in (rest, re.split(r"[\s'\";|&]", rest)[0])}
+            if not inside and argument.startswith("/") and _is_code(word):
+                named.add(word)
         # A set has its own pin, which is keyed where the set is sealed.
         apart = _writes(arm) | {_relative(keys.file) for keys in self.site.study.sets.values()}
-        return sorted(name for name in named - apart if _is_input(self.site.folder / name))
+        return sorted(name for name in named - apart if _is_input(self.site.locate(name)))
+
+    def _pins(self, names: Iterable[str]) -> dict[str, Pin]:
+        return self._hashes.of({name: self.site.locate(name) for name in names})
 
 
 class CommandModel(Model):
@@ -168,14 +177,19 @@ class CommandModel(Model):
             finished = run_once(
                 arguments, None, timeout=arm.timeout, stdin=prompt, limits=LIMITS, stop=closed
             )
-            if finished.exit_code == 0 or finished.limit in ("time", "output"):
+            if finished.exit_code == 0 or finished.limit == "time" or _ran_on(finished):
                 return finished
-        ending = "started too many processes" if finished.limit else f"exited with {finished.exit_code}"
+        ending = _OVER_LIMIT.get(finished.limit or "", f"exited with {finished.exit_code}")
         said = "" if self._sealed else quotable(_without_secrets(finished.stderr), lines=3)
         raise Stopped(
             f"The command `{self._name}` {ending}, on try {arm.retries + 1} of {arm.retries + 1}. "
             "Mend the cause, then `run` resumes." + (f" It said:\n{said}" if said else "")
         )
+
+
+def _ran_on(finished: Finished) -> bool:
+    """Whether it was the reply, and not the command's log, that passed the limit on output."""
+    return finished.limit == "output" and len(finished.stdout) > len(finished.stderr)
 
 
 def _digest(request: Request) -> str:
@@ -196,6 +210,10 @@ def _writes(arm: CommandArm) -> set[str]:
     return set(map(_relative, arm.writes))
 
 
+def _is_code(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in _CODE
+
+
 def _is_file(path: Path) -> bool:
     try:
         return path.is_file()
@@ -208,7 +226,7 @@ def _is_input(path: Path) -> bool:
     if not _is_file(path) or not path.stat().st_size:
         return False
     words = path.name.lower().replace("-", ".").replace("_", ".").split(".")
-    return path.suffix.lower() in _CODE or _LOG_WORDS.isdisjoint(words)
+    return _is_code(path.name) or _LOG_WORDS.isdisjoint(words)
 
 
 def _without_secrets(log: bytes) -> bytes:

@@ -1,0 +1,56 @@
+import pytest
+
+from fairtrial.models.protocol import Site
+from fairtrial.models.servers import line
+from fairtrial.models.servers.provider import ServerProvider
+from fairtrial.study.arms import ServerArm
+from fairtrial.study.spec import Study
+from tests.standins.openai import OpenAIStandIn
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(line, "FIRST_WAIT", 0.001)
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Makes a provider, as each command does, whose `model(server, url, **keys)` opens a pass."""
+    made = []
+
+    def make(**study_keys):
+        study = Study(
+            instrument="choice", arms={"a": {"server": "vllm"}}, sets={"s": {"file": "f"}}, **study_keys
+        )
+        provider = ServerProvider(Site(tmp_path, study, None, str))
+
+        def model(server, url, sealed=False, **keys):
+            arm = ServerArm(server=server, url=url, **{"model": "tiny"} | keys)
+            provider.abilities(arm)
+            return provider.open(arm, sealed=sealed)
+
+        provider.model = model
+        made.append(provider)
+        return provider
+
+    yield make
+    for provider in made:
+        provider.close()
+
+
+@pytest.fixture
+def started(command):
+    """Opens and starts a pass, in a command of its own."""
+
+    def start(server, url, **keys):
+        model = command().model(server, url, **keys)
+        model.receipt = model.start(0, None)
+        return model
+
+    return start
+
+
+@pytest.fixture
+def openai():
+    with OpenAIStandIn() as server:
+        yield server
