@@ -99,13 +99,27 @@ def test_a_missing_mount_is_named(tmp_path):
         run_once(["true"], Fence(mounts=(tmp_path / "absent",)), timeout=60)
 
 
-def test_of_a_project_on_the_search_path_only_the_packages_show(tmp_path):
+def test_a_path_is_hidden_even_if_it_is_made_between_two_commands(tmp_path):
+    tree(tmp_path, "data/other")
+    fence = Fence(mounts=(tmp_path,), hidden=(tmp_path / "data/items.seal",))
+    assert readable([tmp_path / "data/other"], fence)
+    assert not readable(tree(tmp_path, "data/items.seal/key"), fence)
+
+
+def test_the_fences_environment_never_acts_outside_it(tmp_path):
+    fence = Fence(env={"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(tmp_path / "log")})
+    run_once(["true"], fence, timeout=60)
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(BadInput, match="NUL"):
+        run_once(["true"], Fence(env={"A": "1\0--share-net"}), timeout=60)
+
+
+def test_of_a_project_on_the_search_path_only_the_packages_show(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
     tree(tmp_path, "library/__init__.py", ".env", "data/answers.csv")
     code = (
         "from fairtrial.sandbox.once import Fence, run_once;"
         f"print(run_once(['ls', '-A', {str(tmp_path)!r}], Fence(), timeout=60).stdout.decode())"
     )
-    listed = subprocess.check_output(
-        [sys.executable, "-c", code], env=os.environ | {"PYTHONPATH": str(tmp_path)}
-    )
+    listed = subprocess.check_output([sys.executable, "-c", code])
     assert listed.split() == [b"library"]

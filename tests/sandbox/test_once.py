@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from fairtrial.errors import BadInput, Stopped
+from fairtrial.sandbox import bubblewrap
 from fairtrial.sandbox.fence import Fence, Limits
 from fairtrial.sandbox.once import MAX_FILES, run_once
 from tests.sandbox.processes import eventually, marked
@@ -133,19 +134,27 @@ def test_protected_files_stay_as_they_are(bwrap):
     assert shell(script, fence=Fence(), files={"tests.py": b"kept"}, protected=["tests.py"]).stdout == b"kept"
 
 
+def test_the_folders_above_a_protected_file_stay_too_and_are_writable(bwrap):
+    script = "mv a/b a/c; mv a c; mkdir -p a/b; echo x > a/b/test; echo new > a/b/more; cat a/b/test a/b/more"
+    assert (
+        shell(script, fence=Fence(), files={"a/b/test": b"kept"}, protected=["a/b/test"]).stdout
+        == b"keptnew\n"
+    )
+
+
 def test_a_missing_program_is_never_the_commands_own_failure(way):
     with pytest.raises(BadInput, match="`no-such-program` cannot be run"):
         run_once(["no-such-program"], timeout=60, merge=True, **way())
     assert shell("echo 'bwrap: execvp x: y' >&2; exit 1", **way()).exit_code == 1
 
 
-def test_a_sandbox_that_cannot_be_built_is_a_stop(bwrap, tmp_path):
-    (tmp_path / "tools").mkdir()
-    fence = Fence(mounts=(tmp_path / "tools",))
-    assert shell("true", fence=fence).exit_code == 0
-    (tmp_path / "tools").rmdir()
+def test_a_sandbox_that_cannot_be_built_is_a_stop(bwrap, tmp_path, monkeypatch):
+    whole = bubblewrap.arguments
+    monkeypatch.setattr(
+        bubblewrap, "arguments", lambda *given: [*whole(*given), "--bind", f"{tmp_path}/x", "/x"]
+    )
     with pytest.raises(Stopped, match="could not be started") as stop:
-        shell("true", fence=fence)
+        shell("true", fence=Fence())
     assert str(tmp_path) not in str(stop.value)
 
 

@@ -142,7 +142,7 @@ def test_an_open_fence_is_void(start, bwrap, tmp_path, monkeypatch, opening, fau
     hole = (opening, str(tmp_path), str(tmp_path)) if opening else ("--share-net",)
     whole = bubblewrap.arguments
     monkeypatch.setattr(
-        bubblewrap, "arguments", lambda fence: [*whole(fence)[:-6], *hole, *whole(fence)[-6:]]
+        bubblewrap, "arguments", lambda fence, _: [*whole(fence)[:-6], *hole, *whole(fence)[-6:]]
     )
     with pytest.raises(Void, match=fault):
         start(Fence(hidden=(tmp_path,))).call("cpus", None, list[int])
@@ -154,8 +154,8 @@ from pathlib import Path
 from fairtrial.sandbox.worker import Fence, Worker
 here, fenced = sys.argv[1:]
 signal.signal(signal.SIGINT, lambda *_: print("interrupted", flush=True))
-fence = Fence(mounts=(Path(here),), env={"PYTHONPATH": os.environ["PYTHONPATH"]}) if fenced == "True" else None
-Worker("handlers", fence).call("linger", os.environ["NAP"], None)
+fence = Fence(mounts=(Path(here),), env={"PYTHONPATH": os.environ["PYTHONPATH"]})
+Worker("handlers", fence if fenced == "True" else None).call("linger", os.environ["NAP"], None)
 """
 
 

@@ -6,6 +6,7 @@ import platform
 import shutil
 import struct
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 from fairtrial.errors import Stopped
@@ -32,10 +33,16 @@ _UNCOUNTED_MEMORY = {
 }
 
 
-def arguments(fence: Fence) -> list[str]:
+def throwaway(protected: Collection[str]) -> list[str]:
+    """Each folder above a protected file is a mount of its own, so that it cannot be swapped for another."""
+    above = {str(folder) for name in protected for folder in Path(SCRATCH, name).parents[:-2]}
+    return [*THROWAWAY, *sorted(above)]
+
+
+def arguments(fence: Fence, protected: Collection[str] = ()) -> list[str]:
     """Everything up to the command."""
     words = [shutil.which("bwrap") or "bwrap", *ISOLATION, "--proc", "/proc", "--dev", "/dev"]
-    for folder in THROWAWAY:
+    for folder in throwaway(protected):
         words += ["--size", str(fence.limits.scratch_mb << 20), "--tmpfs", folder]
     words += view(fence.mounts, fence.hidden).arguments
     if fence.gpus:

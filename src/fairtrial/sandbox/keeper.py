@@ -131,6 +131,9 @@ def fenced_command(order: "dict[str, Any]", status: int) -> list[str]:
     """The files go from memory to memory, so a sealed text never meets a disk."""
     os.set_inheritable(status, True)
     words = [*order["fence"], "--json-status-fd", str(status)]
+    # A variable such as LD_PRELOAD must act on the command, and not on bubblewrap while it is still outside.
+    settings = "".join(f"--setenv\0{name}\0{value}\0" for name, value in order["env"].items())
+    words += ["--args", in_memory(os.fsencode(settings))]
     if order["filter"]:
         words += ["--seccomp", in_memory(order["filter"])]
     for name, data in order["files"].items():
@@ -170,7 +173,7 @@ def become(order: "dict[str, Any]", status: int) -> None:
             if order["cpus"]:
                 os.sched_setaffinity(0, order["cpus"])
         command = fenced_command(order, status) if order["fence"] else plain_command(order)
-        os.execvpe(command[0], command, order["env"])
+        os.execvpe(command[0], command, {} if order["fence"] else order["env"])
     except OSError as error:
         os.write(status, str(error.errno).encode())
     finally:

@@ -55,6 +55,11 @@ def run_once(
     a call whose `stop` is set meanwhile. Neither ever looks like the command's own failure.
     """
     _check_names([*files, *links])
+    settings = fence.env if fence else env
+    if "\0" in "".join([*command, *settings, *settings.values()]) or "=" in "".join(settings):
+        raise BadInput(
+            "A command and its environment cannot hold a NUL character, nor a variable's name `=`."
+        )
     launch = Launch(command, fence, limits, env, timeout, files, protected, links)
     process = Process(launch, PIPE, PIPE, STDOUT if merge else PIPE)
     try:

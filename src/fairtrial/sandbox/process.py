@@ -138,9 +138,9 @@ def _order(launch: Launch, folder: str) -> dict[str, object]:
     return {
         "runner": os.getpid(),
         "command": list(launch.command),
-        "fence": bubblewrap.arguments(fence) if fence else [],
+        "fence": bubblewrap.arguments(fence, launch.protected) if fence else [],
         "filter": bubblewrap.system_call_filter(fence) if fence else b"",
-        "throwaway": bubblewrap.THROWAWAY if fence else (),
+        "throwaway": bubblewrap.throwaway(launch.protected) if fence else (),
         "env": bubblewrap.environment(fence) if fence else {**os.environ, "PWD": folder, **launch.env},
         "folder": folder,
         "files": dict(launch.files),

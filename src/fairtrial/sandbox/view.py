@@ -30,12 +30,16 @@ class View:
         return bool(_nearest(Path(os.path.realpath(path)), self.shown))
 
 
-@lru_cache(maxsize=32)
 def view(mounts: tuple[Path, ...], hidden: tuple[Path, ...]) -> View:
-    """Everything is mounted at its real path and each link is made anew, so no link gets round a mask."""
     if missing := [mount.name for mount in mounts if not mount.exists()]:
         raise BadInput(f"{missing[0]}: there is no such file or folder to show in the sandbox.")
-    masks = {path.resolve() for path in hidden if path.exists()}
+    masks = frozenset(path.resolve() for path in hidden if path.exists())
+    return _view(mounts, masks, tuple((mount.resolve(), mount.stat().st_mtime_ns) for mount in mounts))
+
+
+@lru_cache(maxsize=32)
+def _view(mounts: tuple[Path, ...], masks: frozenset[Path], _unchanged_since: object) -> View:
+    """Everything is mounted at its real path and each link is made anew, so no link gets round a mask."""
     system = [path for pattern in _SYSTEM for path in Path("/").glob(pattern) if path.exists()]
     linked = [link for link in _linked_files(mounts) if link.resolve().parent not in masks]
     links: dict[Path, str] = {}

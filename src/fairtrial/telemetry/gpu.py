@@ -14,8 +14,6 @@ from fairtrial.errors import Stopped
 from fairtrial.findings import Check
 from fairtrial.study.guard import Posture
 
-RESIDENT_SHARE = 0.95
-
 
 class Card(Struct, frozen=True):
     """Fit to publish. None where the driver does not say."""
@@ -101,21 +99,6 @@ def read_card(index: int, own_processes: int = 0) -> Card:
             persistence_mode=None if persistent is None else bool(persistent),
             other_processes=len(processes) - own_processes if listed else None,
         )
-
-
-def residency(before: Sequence[Card], after: Sequence[Card], parameter_bytes: int) -> Check:
-    """Whether loading took as much of the cards' memory as the weights need."""
-    name = "the weights are on the GPU"
-    cards = [*before, *after]
-    if any(card.used_bytes is None for card in cards):
-        return Check(name, None, "the driver does not give the memory in use")
-    growth = sum(card.used_bytes or 0 for card in after) - sum(card.used_bytes or 0 for card in before)
-    detail = f"memory in use grew by {growth} bytes, for {parameter_bytes} bytes of parameters"
-    if growth >= RESIDENT_SHARE * parameter_bytes:
-        return Check(name, True, detail)
-    if any(card.other_processes != 0 for card in cards):
-        return Check(name, None, f"{detail}, but other processes may have freed some meanwhile")
-    return Check(name, False, detail)
 
 
 def posture_checks(posture: Posture | None, cards: Sequence[Card]) -> list[Check]:

@@ -100,7 +100,7 @@ class PythonModel(Model):
         checks = self._worker.checks
         loaded = self._worker.call("load", self._shipment, Outcome, max(self._arm.timeout, _MIN_LOAD_SECONDS))
         self._returns.require_ran(loaded, ", while being loaded,")
-        return {"sandbox": self._provider.site.study.sandbox, "checks": checks}
+        return {"fenced": bool(checks), "checks": checks}
 
     def choose(self, requests: Sequence[Choose]) -> list[Chosen]:
         chosen = []
