@@ -8,6 +8,7 @@ from typing import Any
 
 from fairtrial.digests import digest, shuffled
 from fairtrial.errors import BadInput
+from fairtrial.study.clusters import merged
 from fairtrial.study.inputs import Inputs
 from fairtrial.study.records import read_records
 from fairtrial.study.roles import Roles, pick
@@ -56,8 +57,28 @@ def load_items(
     records = read_records(inputs.read(spec.file, seal), spec.file, header=spec.header, sealed=sealed)
     named = {role: source for role in _NAMES if (source := getattr(spec.fields, role)) is not None}
     roles = {**dict.fromkeys(_NAMES), **roles, **named}
-    picked = pick(records, roles, required=dict.fromkeys([*required, *named]), where=where, sealed=sealed)
+    needed = dict.fromkeys([*required, *named])
+    try:
+        picked = pick(records, roles, required=needed, where=where, sealed=sealed)
+    except BadInput:
+        if not (inner := _wrapped(records, spec.file)):
+            raise
+        picked = pick(inner, roles, required=needed, where=where, sealed=sealed)
     return identify(picked, spec, seed=seed, seal=seal)
+
+
+def _wrapped(records: list[Record], file: str) -> list[Record]:
+    """The records of a file such as `{"examples": [...]}`: one object, with one list of objects in it."""
+    if len(records) > 1:
+        return []
+    lists = [
+        value
+        for value in records[0].values.values()
+        if isinstance(value, list) and value and all(isinstance(one, dict) for one in value)
+    ]
+    return (
+        [Record(f"{file}: record {n}", one) for n, one in enumerate(lists[0], 1)] if len(lists) == 1 else []
+    )
 
 
 def identify(records: Sequence[Record], spec: SetKeys, *, seed: int, seal: Seal | None) -> Items:
@@ -148,20 +169,10 @@ def _number(twins: dict[str, list[Item]]) -> None:
 
 
 def _cluster(items: list[Item], repeated: list[list[Item]]) -> None:
-    """Identical items are no independent evidence, so the clusters that they stand in become one."""
-    joined: dict[str, str] = {}
-
-    def root(name: str) -> str:
-        while name in joined:
-            joined[name] = joined.get(joined[name], joined[name])
-            name = joined[name]
-        return name
-
-    for same in repeated:
-        least, *others = sorted({root(item.cluster or item.id) for item in same})
-        joined.update(dict.fromkeys(others, least))
+    names = merged([item.cluster or item.id for item in same] for same in repeated)
     for item in items:
-        item.cluster = root(item.cluster or item.id)
+        own = item.cluster or item.id
+        item.cluster = names.get(own, own)
 
 
 def _check_open_groups(items: list[Item], spec: SetKeys) -> None:

@@ -85,8 +85,9 @@ def _separator(text: str, name: str) -> str:
 
 
 def _is_padded(rows: list[list[str]]) -> bool:
-    """Whether a space follows every separator, so that it is no part of the cells."""
-    return all(cell[:1] in ("", " ") for cells in rows for cell in cells[1:])
+    """Whether a space follows the separator throughout the header and in most rows, as in `id, text`."""
+    spaced = [any(cell.startswith(" ") for cell in cells[1:]) for cells in rows[1:]]
+    return sum(spaced) > len(spaced) / 2 and all(head[:1] in ("", " ") for head in rows[0][1:])
 
 
 def _tabbed(text: str, name: str) -> list[Line]:

@@ -1,0 +1,76 @@
+"""The options of `fairtrial compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fairtrial
+from fairtrial.cli.output import AsJson, finish
+
+
+def compare(
+    a: Annotated[
+        Path, typer.Argument(metavar="A", help="The control's log, folder or table; or a duel artifact.")
+    ],
+    b: Annotated[Path | None, typer.Argument(metavar="[B]", help="The other arm's.")] = None,
+    task: Annotated[str | None, typer.Option(metavar="NAME", help="lm-eval: a task or a group.")] = None,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="Logs: the metric.")] = None,
+    filter: Annotated[str | None, typer.Option(metavar="NAME", help="lm-eval: the filter.")] = None,
+    scorer: Annotated[str | None, typer.Option(metavar="NAME", help="Inspect: the scorer.")] = None,
+    reducer: Annotated[str | None, typer.Option(metavar="NAME", help="Inspect: the epochs' reducer.")] = None,
+    id: Annotated[str | None, typer.Option(metavar="COLUMN", help="Tables: the item's id.")] = None,
+    score: Annotated[str | None, typer.Option(metavar="COLUMN", help="Tables: the score.")] = None,
+    epoch: Annotated[str | None, typer.Option(metavar="COLUMN", help="Tables: numbers repeats.")] = None,
+    label: Annotated[str | None, typer.Option(metavar="COLUMN", help="Tables: the right answer.")] = None,
+    prediction: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Tables: the answer given.")
+    ] = None,
+    confidence: Annotated[str | None, typer.Option(metavar="COLUMN", help="Tables: its probability.")] = None,
+    probabilities: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="Tables: a column for each option.")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Items that share it are one unit.")
+    ] = None,
+    ids_only: Annotated[
+        bool, typer.Option("--ids-only", help="Pair by id, even if the items differ.")
+    ] = False,
+    lower_is_better: Annotated[bool, typer.Option("--lower-is-better", help="For a loss or a cost.")] = False,
+    tau: Annotated[
+        float | None, typer.Option(metavar="T", help="Duels: rescore at this temperature.")
+    ] = None,
+    level: Annotated[float, typer.Option(metavar="P", help="The significance level.")] = 0.05,
+    seed: Annotated[int, typer.Option(metavar="N", help="Seeds the resampling.")] = 0,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write an .html or .md page.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give a paired verdict on results made elsewhere."""
+    finish(
+        lambda: fairtrial.compare(
+            a,
+            b,
+            task=task,
+            metric=metric,
+            filter=filter,
+            scorer=scorer,
+            reducer=reducer,
+            id=id,
+            score=score,
+            epoch=epoch,
+            cluster=cluster,
+            label=label,
+            prediction=prediction,
+            confidence=confidence,
+            probabilities=probabilities,
+            ids_only=ids_only,
+            lower_is_better=lower_is_better,
+            tau=tau,
+            level=level,
+            seed=seed,
+            report=report,
+        ),
+        as_json,
+    )
