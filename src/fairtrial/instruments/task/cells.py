@@ -15,6 +15,7 @@ from fairtrial.instruments.task.keys import TaskStudy
 from fairtrial.instruments.task.ledger import Accounts, charge, enter
 from fairtrial.instruments.task.prompts import Parted
 from fairtrial.instruments.task.rows import CellRow, Outcome, Replied, Round, Sent
+from fairtrial.models.command import BEFORE_RETRY
 from fairtrial.models.requests import Generate, Reply
 from fairtrial.study.arms import PromptedArm
 from fairtrial.study.templates import Template
@@ -112,6 +113,7 @@ class Reading:
             if going := [cell for cell in cells if cell.prompt]:
                 replies = self._replies(going)
                 self._grader.each(lambda pair: self._close_round(*pair), zip(going, replies, strict=True))
+                self._grader.toolchain.require_still()
         return [
             CellRow(item=cell.key[0], draw=cell.key[1], request=cell.request, rounds=cell.rounds)
             for cell in cells
@@ -142,10 +144,18 @@ class Reading:
             self._accounts.require_budget(self._bench.ledgers.values())
             sent = {at: self._enter_prompt(cell) for at, cell in missing.items()}
             # Only a local model has several cells in a unit. It gets the batch of a run that never stopped.
-            fresh = self._bench.model.generate(requests)
+            fresh = self._generate(requests, sent[min(sent)])
             for at, cell in missing.items():
                 replies[at] = self._enter_reply(cell, sent[at], fresh[at])
         return [reply for reply in replies if reply is not None]
+
+    def _generate(self, requests: Sequence[Generate], sent: Sent) -> list[Reply]:
+        """A command that fails is handed its prompt again, and each of those sendings is billed."""
+        before = BEFORE_RETRY.set(lambda: enter(self._bench.ledger, sent))
+        try:
+            return self._bench.model.generate(requests)
+        finally:
+            BEFORE_RETRY.reset(before)
 
     def _recalled(self, cell: _Cell, request: Generate) -> Reply | None:
         if not (entries := self._account.replied.get((cell.key[0], cell.key[1], len(cell.rounds)))):

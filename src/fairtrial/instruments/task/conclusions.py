@@ -1,11 +1,12 @@
 """Gathers a task study's figures, verdicts, pages and cases."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from fairtrial.findings import MAX_CASES, Findings, Section
 from fairtrial.instruments import comparisons
 from fairtrial.instruments.contexts import Contexts
 from fairtrial.instruments.protocol import Blobs, ItemSet
+from fairtrial.instruments.recorded import Recordings
 from fairtrial.instruments.task.cases import case, disagreements
 from fairtrial.instruments.task.figures import ArmResult, SetFigures
 from fairtrial.instruments.task.keys import TaskStudy
@@ -20,14 +21,12 @@ def conclude(
     study: TaskStudy,
     sets: Mapping[str, ItemSet],
     contexts: Contexts,
-    family: Sequence[str],
+    recordings: Recordings,
     tallies: Mapping[str, Value],
     blobs: Blobs,
 ) -> Findings:
-    found = Findings()
-    results = {
-        name: {arm: _result(study, tallies.get(f"{name}.{arm}")) for arm in study.arms} for name in sets
-    }
+    found, family = Findings(), recordings.family()
+    results = {name: dict(_results(study, name, recordings, tallies)) for name in sets}
     for name, tasks in sets.items():
         found.figures |= SetFigures(study, name, tasks.outline, results[name]).all() | contexts.figures(name)
     for members in (family, [f"{comparison}.first" for comparison in family]):
@@ -52,7 +51,12 @@ def conclude(
     return found
 
 
-def _result(study: TaskStudy, value: Value) -> ArmResult:
-    if isinstance(value, Cells):
-        return ArmResult(value.passed_by(0), value.passed_by(study.task.rounds - 1), value)
-    return ArmResult(final=value)
+def _results(
+    study: TaskStudy, name: str, recordings: Recordings, tallies: Mapping[str, Value]
+) -> Iterator[tuple[str, ArmResult]]:
+    for arm in study.arms:
+        value = tallies.get(f"{name}.{arm}")
+        if isinstance(value, Cells):
+            yield arm, ArmResult(value.passed_by(0), value.passed_by(study.task.rounds - 1), value)
+        elif (count := recordings.count(arm, name)) or recordings.meets(arm, name):
+            yield arm, ArmResult(final=value, count=count)

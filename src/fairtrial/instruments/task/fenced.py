@@ -40,6 +40,8 @@ def suffix_of(file: str) -> str:
 
 def code_in(reply: str, file: str) -> str:
     """The last fenced block in the file's language, else the last block, else the whole reply."""
+    if reply.lstrip().startswith("<think>"):  # A draft in the thinking is no answer.
+        reply = reply.partition("</think>")[2]
     suffix = suffix_of(file)
     names = {suffix, *_LANGUAGES.get(suffix, ())}
     blocks = list(_blocks(reply))

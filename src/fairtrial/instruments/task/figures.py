@@ -26,11 +26,12 @@ Shares = Sequence[float] | None
 
 @dataclass(frozen=True)
 class ArmResult:
-    """All None for an arm whose pass is not valid. A recorded arm has only `final`."""
+    """All None for an arm whose pass is not valid. A recorded arm has only `final`, or only `count`."""
 
     first: Shares = None
     final: Shares = None
     cells: Cells | None = None
+    count: Count | None = None
 
 
 def in_money(study: TaskStudy, *arms: str) -> bool:
@@ -51,10 +52,11 @@ class SetFigures:
 
     def all(self) -> Figures:
         figures: Figures = {}
-        for arm in self._study.arms:
+        for arm in self._results:
             figures |= _under(f"{self._name}.{arm}", self._arm(arm))
         for arm, other in self._study.pairs:
-            figures |= self._pair(arm, other)
+            if all(one in self._results and not self._results[one].count for one in (arm, other)):
+                figures |= self._pair(arm, other)
         return figures
 
     def _rate(self, name: str, shares: Shares, places: Sequence[int] | None = None) -> Figures:
@@ -64,7 +66,7 @@ class SetFigures:
 
     def _arm(self, name: str) -> Figures:
         arm, result = self._study.arms[name], self._results[name]
-        if isinstance(arm, RecordedArm) and isinstance(count := arm.recorded, Count):
+        if count := result.count:
             return {"n": count.n, **ranged("pass_final", wilson(count.correct, count.n, self._study.level))}
         rates = {"pass_first": result.first, "pass_final": result.final}
         figures: Figures = {"n": None if result.final is None else len(self._ids)}

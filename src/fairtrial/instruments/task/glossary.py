@@ -16,7 +16,7 @@ GLOSSARY = {
         "`grader_timeout`, `grader_limit` (memory, output or processes), `refusal`, `empty`, `cut` (by the "
         "token limit), `timeout` (of a command's reply) or `overflow` (of the window, by a retry)."
     ),
-    "SET.ARM.prompts_sent": "Sendings of a prompt, with those that a stop or a crash left unanswered.",
+    "SET.ARM.prompts_sent": "Sendings of a prompt, with those that a failure or a crash left unanswered.",
     "SET.ARM.chars_sent": "Characters in all of those, with each one's context, earlier turns and wrapper.",
     "SET.ARM.words_sent": "The same in words, split at white space.",
     "SET.ARM.chars_unanswered": "The part of `chars_sent` that no reply is recorded for.",

@@ -14,6 +14,7 @@ from fairtrial.instruments.protocol import (
     Instrument,
     ItemSet,
     Json,
+    Key,
     Pass,
     Row,
     Stored,
@@ -21,6 +22,7 @@ from fairtrial.instruments.protocol import (
     Tally,
     Unit,
 )
+from fairtrial.instruments.recorded import Recordings
 from fairtrial.instruments.task.audit import Audit
 from fairtrial.instruments.task.cells import Reading, Script
 from fairtrial.instruments.task.conclusions import conclude
@@ -29,9 +31,10 @@ from fairtrial.instruments.task.grader import Grader
 from fairtrial.instruments.task.items import load_tasks, prompt_of
 from fairtrial.instruments.task.keys import TaskStudy
 from fairtrial.instruments.task.ledger import Account, Accounts, budget_remarks, require_prices
+from fairtrial.instruments.task.recordings import read_recorded, survey_recorded, tally_recorded
 from fairtrial.instruments.task.replay import regenerated, regraded
-from fairtrial.instruments.task.rows import CellRow
-from fairtrial.instruments.task.soundness import prove_grader
+from fairtrial.instruments.task.rows import CellRow, RecordedRow
+from fairtrial.instruments.task.soundness import survey_grader
 from fairtrial.instruments.task.tallies import reduce
 from fairtrial.models.protocol import Model, Site
 from fairtrial.models.requests import Request
@@ -40,6 +43,7 @@ from fairtrial.study.inputs import Inputs
 from fairtrial.study.sealing import Seal
 from fairtrial.study.templates import Template
 
+RECORDED_UNIT = 64
 LOCAL_BATCH = 16
 """Cells in a local model's unit, which it generates together. On a server each cell is a unit of its own."""
 
@@ -54,6 +58,7 @@ class Task(Instrument[TaskStudy]):
         self._accounts = Accounts(study.budget)
         self._opened: Grader | None = None
         self._prompted = {name: arm for name, arm in study.arms.items() if isinstance(arm, PromptedArm)}
+        self._recordings = Recordings(study, sets, inputs, facts, self._task_texts)
         faults = Faults()
         with faults.gather():
             self._contexts = Contexts(study, inputs, facts)
@@ -72,27 +77,24 @@ class Task(Instrument[TaskStudy]):
         self._opened = self._opened or Grader(self.study.task, site)
         return self._opened
 
+    def _task_texts(self, name: str) -> dict[str, str]:
+        return {item: str(task.values.get("prompt", "")) for item, task in self.sets[name].texts.items()}
+
     def survey(self, site: Site, open_model: Callable[[Arm], Model]) -> Survey:
         items = [item for tasks in self.sets.values() for item in tasks.texts.values()]
-        if not (self._prompted and items):
-            return Survey()
-        faults = Faults()
+        asked = (one.user for item in items for one in item.asked.values())
+        surveys, faults = [], Faults()
         with faults.gather():
-            screened = self._contexts.survey(
-                site, (asked.user for item in items for asked in item.asked.values())
-            )
+            surveys.append(self._contexts.survey(site, asked))
         with faults.gather():
-            grader = self._grader(site)
-            toolchain = grader.toolchain.facts()
-            proved = prove_grader(grader, items)
+            surveys.append(survey_recorded(self._recordings))
+        with faults.gather():
+            surveys += [survey_grader(self._grader(site), items)] if self._prompted else []
         faults.raise_any()
-        remarks = [
-            *screened.remarks,
-            *proved,
-            *grader.toolchain.remarks(toolchain),
-            *budget_remarks(self.study),
-        ]
-        return Survey({**screened.facts, "toolchain": toolchain}, remarks)
+        return Survey(
+            {key: fact for survey in surveys for key, fact in survey.facts.items()},
+            [*(remark for survey in surveys for remark in survey.remarks), *budget_remarks(self.study)],
+        )
 
     def recheck(self, site: Site) -> None:
         if self._prompted:
@@ -102,17 +104,20 @@ class Task(Instrument[TaskStudy]):
         keys = self.study.task.grader
         grader = f"`{' '.join(keys.command)}`" if keys.command else f"each task's {keys.test_file}"
         mounts = f", able to read {', '.join(keys.mounts)}" if keys.mounts else ""
-        version = [f"`{' '.join(keys.version_command)}`"] if keys.version_command else []
-        return (
-            [f"the grader, {grader}, on the code that the models wrote{mounts}", *version]
-            if self._prompted
-            else []
-        )
+        version = f", and `{' '.join(keys.version_command)}`" if keys.version_command else ""
+        return [f"the grader, {grader}, on the code that the models wrote{mounts}{version}"]
 
     def passes(self) -> list[Pass]:
-        return [self._pass(name, arm) for name in self.study.sets for arm in self.study.arms]
+        return [
+            self._pass(name, arm)
+            for name in self.study.sets
+            for arm in self.study.arms
+            if self._recordings.meets(arm, name)
+        ]
 
     def _pass(self, set_name: str, name: str) -> Pass:
+        if name not in self._prompted:
+            return Pass(f"{set_name}.{name}", set_name, name, None, RecordedRow, replayable=False)
         study, arm, context = self.study, self._prompted[name], self._contexts.of(name)
         settings = {
             "seed": study.seed,
@@ -126,20 +131,27 @@ class Task(Instrument[TaskStudy]):
 
     def units(self, pass_: Pass) -> Iterator[Unit]:
         """All arms meet the tasks in one seeded order, so drift lines up with neither arm nor topic."""
-        order = shuffled(self.sets[pass_.set].outline["ids"], "tasks", self.study.seed)
-        cells = [(item, draw) for item in order for draw in range(self.study.task.draws)]
-        size = LOCAL_BATCH if isinstance(pass_.model, LocalArm) else 1
-        return (cells[start : start + size] for start in range(0, len(cells), size))
+        ids, draws = self.sets[pass_.set].outline["ids"], range(self.study.task.draws)
+        keys: list[Key] = [(item,) for item in ids]
+        size = RECORDED_UNIT
+        if pass_.model is not None:
+            keys = [(item, draw) for item in shuffled(ids, "tasks", self.study.seed) for draw in draws]
+            size = LOCAL_BATCH if isinstance(pass_.model, LocalArm) else 1
+        return (keys[start : start + size] for start in range(0, len(keys), size))
 
     def _script(self, pass_: Pass) -> Script:
         arm, items = self._prompted[pass_.arm], self.sets[pass_.set].texts
         return Script(self.study, pass_, arm, self._contexts.of(pass_.arm), items, self._retry)
 
     def requests(self, pass_: Pass, unit: Unit) -> Sequence[tuple[str, Request]]:
+        if pass_.model is None:
+            return []
         script = self._script(pass_)
         return [(key[0], script.request(key, 0, script.opening(key[0]))) for key in unit]
 
     def read(self, pass_: Pass, unit: Unit, bench: Bench) -> Sequence[Row]:
+        if pass_.model is None:
+            return read_recorded(self._recordings, pass_, unit)
         return Reading(self._script(pass_), self._grader(bench.site), self._accounts, bench).rows(unit)
 
     def replay(self, pass_: Pass, unit: Unit, rows: Sequence[Any], bench: Bench) -> list[str] | None:
@@ -152,6 +164,8 @@ class Task(Instrument[TaskStudy]):
         return differences
 
     def tally(self, pass_: Pass, stored: Stored) -> Tally:
+        if pass_.model is None:
+            return tally_recorded(self._recordings, pass_, list(stored.rows))
         script, rows, account = self._script(pass_), list(stored.rows), Account().catch_up(stored.ledger)
         audit = Audit(script, account, stored.blobs, self.facts.get("contexts", {}).get(pass_.arm))
         faults = audit.faults(rows)
@@ -159,7 +173,10 @@ class Task(Instrument[TaskStudy]):
         return Tally(cells, faults=faults, counted=audit.counted)
 
     def findings(self, tallies: Mapping[str, Any], blobs: Blobs) -> Findings:
-        return conclude(self.study, self.sets, self._contexts, self.family(), tallies, blobs)
+        return conclude(self.study, self.sets, self._contexts, self._recordings, tallies, blobs)
+
+    def family(self) -> list[str]:
+        return self._recordings.family()
 
     def planning(self) -> list[str]:
         if not (family := self.family()):

@@ -41,6 +41,10 @@ class CellRow(Row, kw_only=True, omit_defaults=True):
         return any(one.outcome == "passed" for one in self.rounds)
 
 
+class RecordedRow(Row, kw_only=True, omit_defaults=True):
+    passed: bool
+
+
 class Entry(Struct, frozen=True, omit_defaults=True, tag_field="event"):
     item: str
     draw: int

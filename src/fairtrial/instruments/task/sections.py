@@ -7,10 +7,28 @@ from fairtrial.instruments.protocol import Json
 from fairtrial.instruments.task.figures import in_money
 from fairtrial.instruments.task.keys import TaskStudy
 from fairtrial.instruments.task.rows import OUTCOMES
-from fairtrial.study.arms import PromptedArm
+from fairtrial.study.arms import Count, PromptedArm
 from fairtrial.study.slugs import slugs
 
+Columns = dict[str, tuple[str, Style]]
+"""Each heading's figure and style."""
 MAX_TASKS_LISTED = 200
+_SENT: Columns = {
+    "prompts": ("prompts_sent", "count"),
+    "characters": ("chars_sent", "count"),
+    "words": ("words_sent", "count"),
+    "input tokens": ("tokens_input", "count"),
+    "cached": ("tokens_cached", "count"),
+    "written to cache": ("tokens_cache_write", "count"),
+    "output tokens": ("tokens_output", "count"),
+    "money": ("money", "number"),
+}
+_PER_SOLVED: Columns = {
+    "solved": ("solved", "count"),
+    "characters": ("chars_per_solved", "number"),
+    "tokens": ("tokens_per_solved", "number"),
+    "money": ("money_per_solved", "number"),
+}
 _CAUTIONS = {
     "cut": "replies were cut at `sampling.max_tokens` and did not pass",
     "overflow": "retries did not fit the model's window, which ended their cells",
@@ -24,20 +42,21 @@ class SetPages:
     def __init__(self, study: TaskStudy, name: str, outline: Json, figures: Mapping[str, Figure]) -> None:
         self._study, self._name, self._outline, self._figures = study, name, outline, figures
         self._prompted = [arm for arm, keys in study.arms.items() if isinstance(keys, PromptedArm)]
-        self._pairs = {f"{arm} vs {other}": f"{arm}_vs_{other}" for arm, other in study.pairs}
+        self._arms = [arm for arm in study.arms if f"{name}.{arm}.n" in figures]
+        self._pairs = [pair for pair in study.pairs if set(pair) <= set(self._prompted)]
 
     def _get(self, subject: str, figure: str) -> Figure:
         return self._figures.get(f"{self._name}.{subject}.{figure}")
 
-    def _cell(self, subject: str, figure: str, style: Style, *, ranged: bool = False) -> Cell | str:
+    def _cell(self, subject: str, figure: str, style: Style) -> Cell | str:
         name = f"{self._name}.{subject}.{figure}"
-        if name not in self._figures:
-            return ""
-        return Cell.ranged(name, style) if ranged else Cell(name, style)
+        return Cell(name, style) if name in self._figures else ""
 
-    def _table(
-        self, title: str, arms: list[str], columns: Mapping[str, tuple[str, Style]], note: str = ""
-    ) -> Table:
+    def _rate(self, arm: str, figure: str) -> Cell | str:
+        name = f"{self._name}.{arm}.{figure}"
+        return Cell.ranged(name, "share") if name in self._figures else ""
+
+    def _table(self, title: str, arms: list[str], columns: Columns, note: str = "") -> Table:
         """A column that no arm has a value for is left out."""
         shown = {
             head: column
@@ -56,22 +75,15 @@ class SetPages:
 
     def summary(self) -> Table:
         word, total, style = self._cost()
-        retried = self._study.task.rounds > 1
+        tasks, draws = len(self._outline["ids"]), self._study.task.draws
+        retries: Columns = {"first try": ("pass_first", "share"), "rounds": ("rounds", "number")}
+        columns = (retries if self._study.task.rounds > 1 else {}) | {word: (total, style)}
         rows = [
-            [
-                arm,
-                self._cell(arm, "pass_final", "share", ranged=True),
-                *(
-                    [self._cell(arm, "pass_first", "share"), self._cell(arm, "rounds", "number")]
-                    if retried
-                    else []
-                ),
-                self._cell(arm, total, style),
-            ]
-            for arm in self._study.arms
+            [arm, self._rate(arm, "pass_final"), *(self._cell(arm, *column) for column in columns.values())]
+            for arm in self._arms
         ]
-        title = f"{self._name}: {len(self._outline['ids']):,} tasks, {self._study.task.draws} draw(s) each"
-        return Table(title, ["arm", "passed", *(["first try", "rounds"] if retried else []), word], rows)
+        title = f"{self._name}: {tasks:,} tasks" + (f", {draws} draws each" if draws > 1 else "")
+        return Table(title, ["arm", "passed", *columns], rows)
 
     def sections(self, contexts: Table | None) -> list[Section]:
         rates: list[Block] = [*self._by_round(), *self._groups()]
@@ -95,8 +107,8 @@ class SetPages:
         ticks = ["first try", *(f"retry {number}" for number in rounds[1:])]
         yield Chart("Pass rate by round", "lines", "round", "cells passed so far", series, ticks, shares=True)
         if lines := [
-            (label, Cell.ranged(f"{self._name}.{pair}.first.diff", "points"))
-            for label, pair in self._pairs.items()
+            (f"{arm} vs {other}", Cell.ranged(f"{self._name}.{arm}_vs_{other}.first.diff", "points"))
+            for arm, other in self._pairs
         ]:
             yield Effects("Effects on the first try", "difference in pass rate, in points", lines)
 
@@ -106,32 +118,16 @@ class SetPages:
         word, total, _ = self._cost()
         series = [self._series(arm, [self._get(arm, total) or 0], ["pass_final"]) for arm in arms]
         yield Chart("Pass rate against cost", "points", f"{word} in all", "cells passed", series, shares=True)
-        sent: dict[str, tuple[str, Style]] = {
-            "prompts": ("prompts_sent", "count"),
-            "characters": ("chars_sent", "count"),
-            "words": ("words_sent", "count"),
-            "input tokens": ("tokens_input", "count"),
-            "cached": ("tokens_cached", "count"),
-            "written to cache": ("tokens_cache_write", "count"),
-            "output tokens": ("tokens_output", "count"),
-            "money": ("money", "number"),
-        }
         yield self._table(
-            "What was sent", arms, sent, "Each round is billed with its context and earlier turns."
+            "What was sent", arms, _SENT, "A round is billed with its context and earlier turns."
         )
-        solved: dict[str, tuple[str, Style]] = {
-            "solved": ("solved", "count"),
-            "characters": ("chars_per_solved", "number"),
-            "tokens": ("tokens_per_solved", "number"),
-            "money": ("money_per_solved", "number"),
-        }
-        yield self._table("Cost of a solved cell", arms, solved)
+        yield self._table("Cost of a solved cell", arms, _PER_SOLVED)
         ratios = [
             (
                 f"{arm} vs {other}, in {'money' if in_money(self._study, arm, other) else 'characters'}",
                 Cell.ranged(f"{self._name}.{arm}_vs_{other}.cost_ratio", "number"),
             )
-            for arm, other in self._study.pairs
+            for arm, other in self._pairs
             if arm in arms and other in arms
         ]
         if ratios:
@@ -147,25 +143,19 @@ class SetPages:
     def _groups(self) -> Iterator[Block]:
         if groups := sorted(slugs(filter(None, self._outline["groups"])).items()):
             rows = [
-                [
-                    group,
-                    *(
-                        self._cell(arm, f"group.{slug}.pass_final", "share", ranged=True)
-                        for arm in self._study.arms
-                    ),
-                ]
+                [group, *(self._rate(arm, f"group.{slug}.pass_final") for arm in self._arms)]
                 for group, slug in groups
             ]
-            yield Table("By group", ["group", *self._study.arms], rows)
+            yield Table("By group", ["group", *self._arms], rows)
 
     def _tasks(self) -> Table:
         tasks = list(slugs(self._outline["ids"]).items())
         rows = [
-            [item, *(self._cell(arm, f"task.{slug}.pass_final", "share") for arm in self._study.arms)]
+            [item, *(self._cell(arm, f"task.{slug}.pass_final", "share") for arm in self._arms)]
             for item, slug in tasks[:MAX_TASKS_LISTED]
         ]
         note = f"The first {len(rows)} tasks. results.json has all." if len(rows) < len(tasks) else ""
-        return Table("By task", ["task", *self._study.arms], rows, note)
+        return Table("By task", ["task", *self._arms], rows, note)
 
     def lone_verdicts(self) -> list[str]:
         """For a study with nothing to compare."""
@@ -185,9 +175,12 @@ class SetPages:
                 yield f"On {self._name}, some {words} ({', '.join(counts)})."
         if lost := [f"{arm} {chars:,}" for arm in arms if (chars := self._get(arm, "chars_unanswered"))]:
             yield (
-                f"On {self._name}, a stop left prompts unanswered. Their characters stay billed "
+                f"On {self._name}, a failure or a stop left prompts unanswered. Their characters stay billed "
                 f"({', '.join(lost)}); any tokens and money that they cost are unknown."
             )
+        for arm in self._arms:
+            if isinstance(getattr(self._study.arms[arm], "recorded", None), Count):
+                yield f"On {self._name}, {arm} is a published count. It is shown, and not tested as a pair."
         rates = {self._get(arm, "pass_final") for arm in arms}
         if len(arms) > 1 and rates in ({0}, {1}):
             every = "no cell" if rates == {0} else "every cell"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from fairtrial.instruments.protocol import Survey
 from fairtrial.instruments.task.fenced import suffix_of
 from fairtrial.instruments.task.grader import Grader
 from fairtrial.instruments.task.items import TaskItem
@@ -24,22 +25,23 @@ _EARLY_EXITS = {
 _STARTS_PROGRAMS = re.compile(rb"subprocess|multiprocessing|\b(system|popen|spawn\w*|fork|exec[lv]\w*)\(")
 
 
-def prove_grader(grader: Grader, items: Sequence[TaskItem]) -> list[str]:
-    """Returns remarks, and raises BadInput with each task that the grader misjudges."""
+def survey_grader(grader: Grader, items: Sequence[TaskItem]) -> Survey:
+    """Raises BadInput with each task that the grader misjudges. Its facts go under the key `toolchain`."""
+    facts = grader.toolchain.facts()
     found = grader.each(lambda item: [f"{item.where}: {fault}" for fault in _faults(grader, item)], items)
     refuse_any([fault for faults in found for fault in faults])
     solved = sum(item.solution is not None for item in items)
-    remarks = [f"The grader fails an empty answer on all {len(items):,} tasks."]
+    remarks = ["The grader fails an empty answer on every task."]
     if solved:
-        remarks[0] += f" It passes all {solved:,} solutions."
+        remarks[0] += f" It passes every solution: {solved:,} of {solved:,}."
     if unsolved := len(items) - solved:
-        remarks.append(f"{unsolved:,} tasks have no `solution`, so nothing shows that they can be passed.")
+        remarks.append(f"Tasks with no `solution` to show that they can be passed: {unsolved:,}.")
     if not grader.repeats_itself(items[0], items[0].program("")):
         remarks.append(
             "The grader's output differs between two runs on one answer, so a run that stops between two "
             "rounds of a cell will be refused on resume. Make it print the same each time."
         )
-    return remarks
+    return Survey({"toolchain": facts}, [*remarks, *grader.toolchain.remarks(facts)])
 
 
 def _faults(grader: Grader, item: TaskItem) -> Iterator[str]:

@@ -4,37 +4,21 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import fairtrial
-from fairtrial.digests import Pin, digest
 from fairtrial.errors import BadInput, Refused
 from fairtrial.instruments.protocol import Json
 from fairtrial.instruments.task.feedback import cut, repeatable
-from fairtrial.instruments.task.keys import NONCE, GraderKeys, stays_inside
+from fairtrial.instruments.task.keys import NONCE, GraderKeys
+from fairtrial.instruments.task.mounts import Mount
 from fairtrial.models.protocol import Site
 from fairtrial.sandbox.fence import Fence, Limits, need_sandbox, private_paths
 from fairtrial.sandbox.once import Finished, run_once
 from fairtrial.study.arms import ServerArm
 
 PYTHON = re.compile(r"(python|pypy)[\d.]*")
-MAX_HASHED_FILES = 5000
-MAX_HASHED_BYTES = 200 << 20
-_LOCK_FILES = (
-    *(
-        ".package-lock.json",
-        "package-lock.json",
-        "pnpm-lock.yaml",
-        ".pnpm/lock.yaml",
-        "yarn.lock",
-        "bun.lock",
-    ),
-    *("Cargo.lock", "go.sum", "uv.lock", "poetry.lock", "pylock.toml", "Gemfile.lock", "composer.lock"),
-)
-_INSTALLED = ("node_modules", "vendor", ".venv", "venv")
-"""Folders that a package manager fills, from a lock file in or beside them."""
 _UNFENCED = {"NO_COLOR": "1", "PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1"}
 _VERSION_TIMEOUT = 60
 
@@ -46,30 +30,19 @@ class Toolchain:
         if self._fenced:
             need_sandbox("The code that a model writes")
         self._hidden = private_paths(site.study, site.locate)
-        self._mounts = {name: self._mount(name) for name in keys.mounts}
-        self._links = {_link_name(site.reveal(name), path): path for name, path in self._mounts.items()}
+        self._mounts = {name: Mount(name, site) for name in keys.mounts}
+        self._links = {mount.link: mount.path for mount in self._mounts.values()}
         self.command = self._resolve(keys.command or ["python3", str(keys.test_file)])
         self._places = self._stand_ins()
-
-    def _mount(self, name: str) -> Path:
-        path = Path(os.path.normpath(self._site.locate(name).absolute()))
-        where = f"study.yaml: task.grader.mounts: `{self._site.reveal(name)}`"
-        if not path.exists():
-            raise BadInput(f"{where} does not exist. Install it, or correct the path.")
-        private = [*self._hidden, self._site.locate("evidence")]
-        if any(one.resolve().is_relative_to(path.resolve()) for one in private):
-            raise BadInput(
-                f"{where} holds the study, its tasks or its evidence, so an answer could read solutions. "
-                "Mount a folder that holds only what the grader needs."
-            )
-        return path
+        self._registered: Json = {}
+        self._dates: dict[Path, object] = {}
 
     def _resolve(self, command: Sequence[str]) -> list[str]:
         """A program is sought in the mounts first. Plain `python3` and `pytest` are this installation's."""
         program, *arguments = map(self._site.reveal, command)
         if program == "pytest":
             return self._resolve(["python3", "-m", "pytest", *arguments])
-        folders = [str(path / part) for path in self._mounts.values() for part in ("bin", ".bin")]
+        folders = [str(mount.path / part) for mount in self._mounts.values() for part in ("bin", ".bin")]
         if "/" not in program and (found := shutil.which(program, path=os.pathsep.join(folders))):
             program = found
         elif program in ("python", "python3") and "PATH" not in self._keys.env:
@@ -107,7 +80,9 @@ class Toolchain:
         secrets = [arm.key_env for arm in self._site.study.arms.values() if isinstance(arm, ServerArm)]
         return run_once(
             [word.replace(NONCE, nonce) for word in command],
-            Fence(tuple(self._mounts.values()), self._hidden, env, limits) if self._fenced else None,
+            Fence(tuple(mount.path for mount in self._mounts.values()), self._hidden, env, limits)
+            if self._fenced
+            else None,
             timeout=keys.timeout if answer else max(keys.timeout, _VERSION_TIMEOUT),
             files={**tests, **answer},
             protected=tests,
@@ -125,7 +100,7 @@ class Toolchain:
     def facts(self) -> Json:
         return {
             "version": self._version(),
-            "mounts": {name: _mount_pins(path) for name, path in self._mounts.items()},
+            "mounts": {name: mount.pins() for name, mount in self._mounts.items()},
         }
 
     def _version(self) -> str | None:
@@ -166,6 +141,9 @@ class Toolchain:
         ]
 
     def require(self, registered: Json) -> None:
+        paths = [Path(shutil.which(self.command[0]) or os.devnull)]
+        paths += [path for mount in self._mounts.values() for path in mount.pinned_paths()]
+        dates = {path: _date(path) for path in paths}
         now, moved = self.facts(), []
         if now["version"] != registered["version"]:
             moved.append(f"its version was `{registered['version']}` and is now `{now['version']}`")
@@ -179,34 +157,17 @@ class Toolchain:
                 f"The grader's toolchain has moved since registration: {'; '.join(moved)}. "
                 "Restore it, or `fairtrial amend`, which runs every pass again."
             )
+        self._registered, self._dates = registered, dates
+
+    def require_still(self) -> None:
+        """During a run. A new date on the program or a pinned file is what prompts a fresh look."""
+        if any(_date(path) != date for path, date in self._dates.items()):
+            self.require(self._registered)
 
 
-def _link_name(written: str, path: Path) -> str:
-    """What a mount is called in the answer's folder: its path if it lies in the study, else its last part."""
-    inside = os.path.normpath(written)
-    return inside if stays_inside(inside) and not inside.startswith("~") else path.name
-
-
-def _mount_pins(path: Path) -> dict[str, str]:
-    """An installed folder is pinned by its lock files. Any other is also hashed whole, unless it is large."""
-    installed = path.name in _INSTALLED
-    names = [*_LOCK_FILES, *(f"../{name}" for name in _LOCK_FILES if installed)]
-    pins = {name: str(Pin.of_file(path / name)) for name in names if (path / name).is_file()}
-    if pins and installed:
-        return pins
-    files = list(islice(_files_below(path), MAX_HASHED_FILES + 1))
-    size = sum(file.stat().st_size for file in files)
-    if len(files) <= MAX_HASHED_FILES and size <= MAX_HASHED_BYTES:
-        hashes = {file.relative_to(path).as_posix(): Pin.of_file(file).sha256 for file in files}
-        pins["the content"] = str(Pin(digest(hashes), size))
-    return pins
-
-
-def _files_below(path: Path) -> Iterator[Path]:
-    if path.is_file():
-        yield path
-    for folder, folders, names in os.walk(path):
-        folders[:] = [name for name in folders if name not in ("__pycache__", ".git")]
-        yield from (
-            file for name in names if (file := Path(folder, name)).is_file() and os.access(file, os.R_OK)
-        )
+def _date(path: Path) -> object:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_ctime_ns

@@ -5,7 +5,7 @@ for every answer.
 
     python watcher.py ANSWER (script | tests | module) TARGET [ARGUMENT...]      stdin starts with the nonce
 """
-# ruff: noqa: PTH100, PTH109, PTH113, PTH120, PTH123
+# ruff: noqa: PTH100, PTH109, PTH110, PTH113, PTH116, PTH118, PTH120, PTH123
 
 from __future__ import annotations
 
@@ -34,6 +34,21 @@ def by_answer(trace: TracebackType | None, answer: str) -> bool:
         os.path.realpath(name) == answer or not (name.startswith("<frozen ") or os.path.isfile(name))
         for name in frames(trace)
     )
+
+
+def given_files(answer: str) -> list[str]:
+    paths = (os.path.join(folder, name) for folder, _, names in os.walk(os.getcwd()) for name in names)
+    return [path for path in paths if path != answer]
+
+
+def state(path: str) -> object:
+    """Changes if a test is replaced, written to, or hidden by a package of its name, which Python prefers."""
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    hidden = path.endswith(".py") and os.path.exists(path[:-3] + "/__init__.py")
+    return found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns, hidden
 
 
 def run_script(path: str) -> ModuleType:
@@ -141,6 +156,7 @@ def main() -> int:
     report = os.dup(1)  # Tests often replace or close stdout.
     answer, mode, *sys.argv = sys.argv[1:]
     answer = os.path.realpath(answer)
+    before = {path: state(path) for path in given_files(answer)}
 
     import random
 
@@ -156,6 +172,9 @@ def main() -> int:
         return 0
     except BaseException as error:
         show(error)
+        return 1
+    if any(state(path) != before[path] for path in before):
+        print("The program changed the tests' files.", file=sys.stderr)
         return 1
     os.write(report, nonce)
     return 0

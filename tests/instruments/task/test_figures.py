@@ -1,0 +1,137 @@
+import re
+from collections import Counter
+
+import pytest
+
+import fairtrial
+from fairtrial.errors import BadInput
+from fairtrial.findings import Chart
+from fairtrial.instruments.task.instrument import Task
+from tests.instruments.task.studies import COMMAND, PACK, RIGHT, WRONG, make, task
+from tests.studies import lines
+
+ARMS = "{bare: {}, pack: {context: pack.md}, placebo: {context: placebo.md, placebo_for: pack}}"
+
+
+@pytest.fixture(autouse=True)
+def _sandbox(program):
+    program("bwrap")
+
+
+def test_figures_of_a_study_whose_cells_are_known(tmp_path, script):
+    """With the pack, a and b pass at once and c on its retry. Without it, one draw of a passes."""
+    seen = Counter()
+
+    def answer(arm, request):
+        opening = request.messages[0].content
+        seen[opening] += 1
+        if PACK in opening:
+            return RIGHT if opening[-2] in "ab" or len(request.messages) > 1 else " "
+        return RIGHT if (opening, seen[opening]) == ("Write answer() for a.", 1) else " "
+
+    script.generate = answer
+    tasks = [
+        task(name, kind=kind) for name, kind in zip("abc", ["Easy one", "Easy one", "hard"], strict=True)
+    ]
+    keys = "control: bare\ntask: {draws: 2, rounds: 2}"
+    results = fairtrial.run(make(tmp_path, keys, tasks, ARMS, set_keys="fields: {group: kind}"))
+    sent = Counter()
+    for request in (request for _, requests in script.calls for request in requests):
+        arm = "pack" if PACK in request.messages[0].content else request.messages[0].content[:4]
+        sent[arm] += sum(len(message.content) for message in request.messages)
+    expected = {
+        "pack.n": 3,
+        "pack.cells": 6,
+        "pack.pass_first": 4 / 6,
+        "pack.pass_final": 1,
+        "pack.round.r0.pass_rate": 4 / 6,
+        "pack.round.r1.pass_rate": 1,
+        "pack.rounds": 8 / 6,
+        "pack.chars_sent": sent["pack"],
+        "pack.chars_per_solved": sent["pack"] / 6,
+        "pack.context_words": 11,
+        "pack.group.hard.pass_first": 0,
+        "bare.pass_final": 1 / 6,
+        "bare.task.a.pass_final": 0.5,
+        "bare.group.easy_one.pass_final": 0.25,
+        "bare.outcome.empty": 10,
+        "placebo.solved": 0,
+        "placebo.tokens_per_solved": None,
+        "pack.money": None,
+        "pack_vs_bare.diff": 5 / 6,
+        "pack_vs_bare.first.diff": 3 / 6,
+        "pack_vs_bare.cost_ratio": sent["pack"] / sent["Writ"],
+        "pack_vs_placebo.group.hard.diff": 1,
+        # Three tasks flip in eight ways. Six independent cells would give 2/64.
+        "pack_vs_placebo.p": 2 / 8,
+        "pack_vs_placebo.p_holm": 3 * 2 / 8,
+        "pack_vs_placebo.first.p": 2 / 4,
+    }
+    assert {name: results.figures[f"t.{name}"] for name in expected} == pytest.approx(expected)
+    assert list(results.figures) == fairtrial.check(tmp_path).figures
+
+    meanings = "|".join(re.sub(r"[A-Z]+", r"\\w+", name) for name in Task.glossary)
+    assert [name for name in results.figures if not re.fullmatch(f"({meanings})(_low|_high)?", name)] == []
+
+    blocks = [block for section in results.findings.sections for block in section.blocks]
+    by_round, by_cost = (block for block in blocks if isinstance(block, Chart))
+    assert by_round.series[1].y == pytest.approx([4 / 6, 1])
+    assert (by_cost.series[1].x, by_cost.series[1].y) == ([results.figures["t.pack.tokens"]], [1])
+    first = results.findings.cases[0]
+    assert (first.item, first.outcomes["bare"], first.texts[0]) == (
+        "a",
+        "passed 1 of 2",
+        ("Task", "Write answer() for a."),
+    )
+
+
+def test_arms_take_turns_on_the_same_order_of_tasks(tmp_path):
+    keys = "control: bare"
+    fairtrial.run(make(tmp_path, keys, "abcd", "{bare: {}, pack: {context: pack.md}}", COMMAND))
+    log = lines(tmp_path / "read.log")
+    lead = [sum(1 if PACK in prompt else -1 for prompt in log[: end + 1]) for end in range(len(log))]
+    assert max(map(abs, lead)) <= 2
+    assert [prompt[-2] for prompt in log if PACK in prompt] == [
+        prompt[-2] for prompt in log if PACK not in prompt
+    ]
+
+
+def test_a_placebo_is_screened_and_picked_from_a_folder(tmp_path, script):
+    files = {
+        "others/short.md": "Hello there.",
+        "others/near.md": "Feed the kitten at noon and water the ferns each morning.",
+    }
+    with pytest.raises(BadInput, match="a gap over 25%"):
+        fairtrial.check(
+            make(tmp_path, "control: bare", "a", ARMS.replace("placebo.md", "others/short.md"), files=files)
+        )
+    results = fairtrial.run(
+        make(tmp_path, "control: bare", "a", ARMS.replace("placebo.md", "others"), files=files)
+    )
+    assert results.figures["t.placebo.context_chars"] == len(files["others/near.md"])
+    assert any("kitten" in requests[0].messages[0].content for _, requests in script.calls)
+    assert fairtrial.verify(tmp_path).exit_code == 0
+
+
+def test_recorded_results_pair_by_id_and_a_count_does_not(tmp_path, script):
+    script.generate = lambda arm, request: WRONG if "for b" in request.messages[0].content else RIGHT
+    arms = "{bare: {}, old: {recorded: old.csv}, paper: {recorded: {correct: 12, n: 68}}}"
+    make(tmp_path, "control: bare", "abc", arms, files={"old.csv": "id,passed\nc,false\nb,true\na,false\n"})
+    figures = fairtrial.run(tmp_path).figures
+    assert [figures[f"t.old_vs_bare.{name}"] for name in ("wins", "losses", "cost_ratio")] == [1, 2, None]
+    assert (figures["t.old.task.b.pass_final"], figures["t.old.pass_first"]) == (1, None)
+    assert figures["t.paper.pass_final_low"] == pytest.approx(0.103936, abs=1e-6)
+    assert "t.paper_vs_bare.p" not in figures
+    assert "3 recorded results" in str(fairtrial.verify(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("id,passed\na,1\n", "no result for 1 of the items"),
+        ("id,choice\na,x\nb,y\n", "whether the task passed"),
+    ],
+)
+def test_recorded_results_must_say_how_every_task_went(tmp_path, table, message):
+    with pytest.raises(BadInput, match=message):
+        fairtrial.check(make(tmp_path, arms="{old: {recorded: old.csv}}", files={"old.csv": table}))

@@ -1,0 +1,191 @@
+"""Graders, in the real sandbox."""
+
+import os
+
+import pytest
+
+import fairtrial
+from fairtrial.errors import BadInput, Refused
+from fairtrial.sandbox import fence
+from tests.instruments.task.studies import CHECK, RIGHT, blob, make, rows, task
+from tests.studies import edit
+
+RIGHT_CODE = "def answer():\n    return 42\n"
+WRONG_CODE = "def answer():\n    return 41\n"
+DEFINED = "from solution import answer\ndef test_it():\n    assert answer() == 42\n"
+UNITTEST = (
+    "import unittest\nimport solution\nclass Case(unittest.TestCase):\n"
+    "    def test_it(self):\n        self.assertEqual(solution.answer(), 42)\n"
+)
+
+
+@pytest.fixture(autouse=True)
+def _sandbox(program):
+    program("bwrap")
+
+
+def graded(folder, script, grader, files, answers, keys=""):
+    """Each answer's outcome. They are the draws of one task, so the grader is proved only once."""
+    replies = iter(answers)
+    script.generate = lambda arm, request: next(replies)
+    make(folder, f"task: {{draws: {len(answers)}, grader: {grader}}}\n{keys}", [task("a", files=files)])
+    fairtrial.run(folder)
+    return {answer: row["rounds"][0]["outcome"] for answer, row in zip(answers, rows(folder), strict=True)}
+
+
+def test_a_python_command_needs_no_expect_to_see_early_exits(tmp_path, script):
+    expected = {
+        RIGHT_CODE: "passed",
+        WRONG_CODE: "failed",
+        "import os; os._exit(0)": "unfinished",
+        "import sys; sys.exit(0)": "unfinished",
+        "def answer():\n    exit()": "unfinished",
+        "exec('raise SystemExit')": "unfinished",
+        "import atexit, os; atexit.register(os._exit, 0)\n" + WRONG_CODE: "unfinished",
+        "import os, sys; print(sys.stdin.read(), sys.argv, os.environ, flush=True); os._exit(0)": "unfinished",
+    }
+    grader = "{command: [python3, check.py], file: solution.py, timeout: 20}"
+    assert graded(tmp_path, script, grader, {"check.py": CHECK + "raise SystemExit(0)"}, expected) == expected
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
+def test_an_answer_cannot_rewrite_the_tests(tmp_path, script, sandbox):
+    files = {"check.py": "import solution\nimport tests.cases", "tests/cases.py": CHECK}
+    rewrites = [
+        "open('tests/cases.py', 'w').close()",
+        "import os; os.remove('tests/cases.py'); open('tests/cases.py', 'w').close()",
+        "import os; os.rename('tests', 'old'); os.mkdir('tests'); open('tests/cases.py', 'w').close()",
+        "import os; os.mkdir('tests/cases'); open('tests/cases/__init__.py', 'w').close()",
+    ]
+    expected = {RIGHT_CODE: "passed", **dict.fromkeys(rewrites, "failed")}
+    assert graded(tmp_path, script, "{}", files, expected, f"sandbox: {sandbox}") == expected
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        DEFINED,
+        DEFINED.replace("def test", "async def test"),
+        UNITTEST,
+        UNITTEST + "unittest.main()",
+        "from solution import answer\nseen = []\ndef test_once():\n"
+        "    seen.append(answer())\n    assert seen == [42]\ntest_once()",
+    ],
+    ids=["function", "coroutine", "class", "main", "called"],
+)
+def test_the_built_in_grader_runs_each_test_once(tmp_path, script, tests):
+    expected = {RIGHT_CODE: "passed", WRONG_CODE: "failed"}
+    assert graded(tmp_path, script, "{tests: cases.py}", {"cases.py": tests}, expected) == expected
+
+
+def test_pytest_is_watched_too(tmp_path, script):
+    expected = {
+        RIGHT_CODE: "passed",
+        WRONG_CODE: "failed",
+        "def answer():\n    import pytest; pytest.exit('bye', returncode=0)": "unfinished",
+        "def answer():\n    import pytest; pytest.skip()": "unfinished",
+    }
+    grader = "{command: [pytest, -q], env: {PYTEST_DISABLE_PLUGIN_AUTOLOAD: 1}}"
+    tests = {"test_it.py": DEFINED + "def test_other():\n    pass\n"}
+    assert graded(tmp_path, script, grader, tests, expected) == expected
+
+
+@pytest.mark.parametrize(
+    ("first", "grader"),
+    [
+        ("read word", "command: [sh, check.sh]"),
+        ("word=$1", 'command: [sh, check.sh, "{nonce}"]'),
+        ("word=$WORD", 'command: [sh, check.sh], env: {WORD: "{nonce}"}'),
+    ],
+)
+def test_a_command_must_print_its_nonce(tmp_path, script, first, grader):
+    files = {"check.sh": f'{first}\n. ./s.sh\n[ "$x" = 42 ] && echo "done $word"'}
+    expected = {"x=42": "passed", "x=41": "failed", "echo 'done {nonce}'; exit 0": "unfinished"}
+    keys = f'{{{grader}, file: s.sh, expect: "^done {{nonce}}$"}}'
+    assert graded(tmp_path, script, keys, files, expected) == expected
+
+
+@pytest.mark.parametrize(
+    ("item", "grader", "message"),
+    [
+        ({"files": {"check.py": "import solution"}}, "{}", "line 1: an empty answer passes"),
+        (
+            {"solution": WRONG_CODE},
+            "{}",
+            r"(?s)line 1: the solution does not pass \(failed\).*AssertionError: 41",
+        ),
+        ({}, '{command: [sh, -c, "python3 check.py"]}', "only exits with 0 passes.*`task.grader.expect`"),
+        (
+            {"files": {"check.py": "import os\nassert not os.system('python3 real.py')", "real.py": CHECK}},
+            "{}",
+            "only exits with 0 passes",
+        ),
+        ({}, "{command: [no-such-grader]}", "`no-such-grader` cannot be run"),
+        ({}, "{version_command: ['false']}", "version_command: it must print a version"),
+        ({}, "{mounts: [absent]}", "`absent` does not exist"),
+        ({}, "{mounts: [.]}", "could read solutions"),
+        ({}, "{tests: other.py}", "no file `other.py`"),
+        ({}, "{file: ../x.py}", "task.grader.file: expected a relative name"),
+        ({}, "{expect: '('}", "no regular expression"),
+        ({}, "{tests: a.py, command: [b]}", "not both"),
+    ],
+)
+def test_check_refuses_an_unsound_grader(tmp_path, script, item, grader, message):
+    with pytest.raises(BadInput, match=message):
+        fairtrial.check(make(tmp_path, f"task: {{grader: {grader}}}", [task("a", **item)]))
+
+
+def test_check_says_when_a_grader_does_not_repeat_itself(tmp_path, script):
+    make(tmp_path, tasks=[task("a", files={"check.py": "import os; print(os.urandom(9))\n" + CHECK})])
+    assert "output differs between two runs" in str(fairtrial.check(tmp_path))
+
+
+def test_an_answer_sees_no_solution_and_its_feedback_names_no_path(tmp_path, script):
+    answer = f"import json, os\nprint(os.path.exists('{tmp_path}/tasks.jsonl'), object(), os.getcwd())\njson.loads('')"
+    graded(tmp_path, script, "{}", {"check.py": CHECK}, [answer])
+    said = blob(tmp_path, rows(tmp_path)[0]["rounds"][0]["output"])
+    assert said.startswith(
+        'False <object object at <address>> .\nTraceback (most recent call last):\n  File "check.py"'
+    )
+    assert "json/decoder.py" in said
+    assert "watcher" not in said
+    assert os.path.expanduser("~") + "/" not in said  # noqa: PTH111
+
+
+def test_without_a_sandbox_code_runs_only_if_the_study_says_so(tmp_path, script, monkeypatch):
+    monkeypatch.setattr(fence, "unavailable", lambda: "bubblewrap is not installed.")
+    with pytest.raises(BadInput, match="runs only inside the sandbox"):
+        fairtrial.check(make(tmp_path))
+    expected = {RIGHT_CODE: "passed", WRONG_CODE: "failed", "import os; os._exit(0)": "unfinished"}
+    assert graded(tmp_path, script, "{}", {"check.py": CHECK}, expected, "sandbox: none") == expected
+    assert "fairtrial-" not in blob(tmp_path, rows(tmp_path)[1]["rounds"][0]["output"])
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        (
+            "package-lock.json",
+            r"in `node_modules`, \.\./package-lock\.json was sha256 \w{64}, 2 bytes and is now",
+        ),
+        ("lib/level.py", "in `lib`, the content was sha256"),
+        ("node_modules/version", "its version was `v1` and is now `v2`"),
+    ],
+)
+def test_a_moved_toolchain_is_refused_until_restored_or_amended(tmp_path, script, name, message):
+    files = {"package-lock.json": "v1", "node_modules/version": "v1", "lib/level.py": "v1 = v2 = 0"}
+    grader = "{mounts: [node_modules, lib], version_command: [cat, node_modules/version]}"
+    make(
+        tmp_path,
+        f"task: {{grader: {grader}}}",
+        [task("a", files={"check.py": "import lib.level\n" + CHECK})],
+        files=files,
+    )
+    script.generate = lambda arm, request: RIGHT
+    fairtrial.register(tmp_path)
+    edit(tmp_path / name, "v1", "v2")
+    with pytest.raises(Refused, match=message):
+        fairtrial.run(tmp_path)
+    assert not script.calls
+    fairtrial.amend(tmp_path, why="a new toolchain")
+    assert fairtrial.run(tmp_path).figures["t.bare.pass_final"] == 1
