@@ -63,7 +63,7 @@ def test_search_reads_closed_items(visit):
         html.page(replace(results, findings=replace(results.findings, cases=cases, disagreements=70)))
     )
     listed = page.locator(".case:visible")
-    assert listed.count() == 20
+    assert listed.count() == 10
     page.fill("#search", "wrong word47.")
     assert listed.count() == 1
     assert "item47" in listed.text_content()

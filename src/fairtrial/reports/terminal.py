@@ -1,17 +1,21 @@
 """The summary that ends a run: plain text that fits one screen, with the verdicts last."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-from fairtrial.findings import Table
+from fairtrial.findings import Cell, Table
 from fairtrial.reports import wording
 from fairtrial.reports.results import ClaimResult, Results
-from fairtrial.reports.text import line, phrase, shortened
+from fairtrial.reports.text import line, reading
 
 COLUMNS = 100
 LINES = 45
-MAX_SENTENCE = 600
+MAX_SENTENCE = 900
+_UNBROKEN = re.compile(r"\([^()]{1,60}\)\S*|\S+")
+"""A word, or a short parenthesis such as an interval."""
 
 
 @dataclass
@@ -36,7 +40,7 @@ class _Part:
 
 def summary(results: Results) -> str:
     lock = f", lock {results.lock[:12]}" if results.lock else ""
-    head = [*_wrapped(shortened(line(results.title), 2 * COLUMNS)), f"{wording.standing(results)}{lock}."]
+    head = [*_wrapped(_cut(line(results.title), 2 * COLUMNS)), f"{wording.standing(results)}{lock}."]
     # What fails a merge comes first, so that it is the last to give way.
     claims = sorted(results.claims.items(), key=lambda one: (one[1].outcome == "met", not one[1].required))
     cautions = [_sentence(f"{kind}: {text}") for kind, text in wording.cautions(results)]
@@ -49,7 +53,7 @@ def summary(results: Results) -> str:
         ),
         *(_table(table, results) for table in results.findings.summary),
         _Part(["Claims"], [_claim(name, claim) for name, claim in claims], 5),
-        _Part(["Read with"], cautions, 5),
+        _Part(["Cautions and limits"], cautions, 5),
     ]
     last = _Part(["Verdict" if len(verdicts) == 1 else "Verdicts"], verdicts, 12)
     while True:
@@ -87,16 +91,13 @@ def _claim(name: str, claim: ClaimResult) -> list[str]:
     outcome = "met" if claim.outcome == "met" else claim.outcome.upper()
     detail = "" if claim.outcome == "met" else f": {claim.reason or ', '.join(wording.values(claim))}"
     before = "".join(f"; {one.outcome} under lock {one.lock}" for one in claim.earlier)
-    return _wrapped(
-        shortened(line(f"{name}{flags}{detail}{before}"), 2 * COLUMNS), f"  {outcome:<9}", " " * 11
-    )
+    return _wrapped(_cut(line(f"{name}{flags}{detail}{before}"), 2 * COLUMNS), f"  {outcome:<9}", " " * 11)
 
 
 def _table(table: Table, results: Results) -> _Part:
     header = [line(name) for name in table.columns]
-    rows = [
-        [line(phrase(cell, results.figures, results.level)) for cell in row] for row in table.rows[:LINES]
-    ]
+    columns = [_column(cells, results) for cells in zip(*table.rows[:LINES], strict=True)]
+    rows = [list(row) for row in zip(*columns, strict=True)]
     widths = [max(cell_len(row[at]) for row in (header, *rows)) for at in range(len(header))]
     numeric = wording.numeric(table)
     # Only words are cut to fit. A figure is shown whole, on another line if it must be.
@@ -115,6 +116,13 @@ def _table(table: Table, results: Results) -> _Part:
     return _Part([title, header_line], [*([text] for text in lines), *unseen], 3)
 
 
+def _column(cells: Sequence[str | Cell], results: Results) -> list[str]:
+    """Intervals are padded to one width, so that the values before them line up."""
+    read = [reading(cell, results.figures, results.level) for cell in cells]
+    width = max(len(interval) + 3 if interval else 0 for _, interval in read)
+    return [line(value) + (f" ({interval})" if interval else "").ljust(width) for value, interval in read]
+
+
 def _row(texts: list[str], widths: list[int], numeric: list[bool]) -> str:
     cells = []
     for text, width, right in zip(texts, widths, numeric, strict=True):
@@ -128,14 +136,14 @@ def _cut(text: str, width: int) -> str:
 
 
 def _sentence(text: str) -> list[str]:
-    return _wrapped(shortened(line(text), MAX_SENTENCE), "  ", "    ")
+    return _wrapped(_cut(line(text), MAX_SENTENCE), "  ", "    ")
 
 
 def _wrapped(text: str, first: str = "", rest: str = "") -> list[str]:
     """By the width on screen, where many characters take two columns."""
     room = COLUMNS - max(len(first), len(rest))
     lines: list[str] = []
-    for word in (piece for whole in text.split() for piece in chop_cells(whole, room)):
+    for word in (piece for whole in _UNBROKEN.findall(text) for piece in chop_cells(whole, room)):
         if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= COLUMNS:
             lines[-1] += f" {word}"
         else:

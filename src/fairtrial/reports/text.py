@@ -90,7 +90,7 @@ def _points(value: float) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,.0f}" if abs(value) >= 999.95 or value == round(value) else f"{value:#.4g}"
 
 
 def _p(value: float, level: float) -> str:

@@ -4,12 +4,12 @@ Each unit gets a Poisson(1) weight. Equal units then share one Poisson draw, so 
 distinct values and not the units.
 """
 
-from math import hypot, sqrt
+from math import sqrt
 
 import numpy as np
 
 from fairtrial.stats.draws import Floats, Resampling, normal, poisson
-from fairtrial.stats.proportions import critical, zero_bound
+from fairtrial.stats.proportions import critical
 from fairtrial.stats.units import GRAIN, Units, grains, total
 
 MAX_KINDS = 128
@@ -38,27 +38,26 @@ def resampled(tops: Floats, bottoms: Floats, seed: int, draws: int) -> Floats:
     return top[bottom > 0] / bottom[bottom > 0]
 
 
-def margins(errors: Floats, reach: tuple[float, float], units: Units, how: Resampling) -> tuple[float, float]:
+def margins(errors: Floats, units: Units, level: float) -> tuple[float, float]:
     """How far an interval runs below and above its estimate, given each resample's distance from it.
 
-    A percentile interval is too narrow for few units, and has no width where all agree. So it is stretched
-    from the normal deviate to Student's, and allows for a kind of unit that the sample may have missed:
-    as common as the exact bound for a count of zero, and lying `reach` below or above the estimate.
+    A percentile interval is too narrow for few units, so it is stretched to Student's (Hesterberg 2015).
     """
-    below, above = (float(np.quantile(side, 1 - how.level / 2)) for side in (-errors, errors))
     few = max(units.effective, 2.0)
-    stretch = units.student(how.level) / critical(how.level) * sqrt(few / (few - 1))
-    unseen = zero_bound(units.effective, how.level) or 0.0
-    return hypot(stretch * below, unseen * reach[0]), hypot(stretch * above, unseen * reach[1])
+    stretch = units.student(level) / critical(level) * sqrt(few / (few - 1))
+    below, above = (stretch * float(np.quantile(side, 1 - level / 2)) for side in (-errors, errors))
+    return below, above
 
 
-def mean_margins(
+def mean_interval(
     values: Floats, ends: tuple[float, float], units: Units, how: Resampling
 ) -> tuple[float, float]:
-    """`margins` for a mean whose unseen units may lie as far out as `ends`."""
+    """For values that might have lain anywhere between the `ends`."""
     value, totals, half = total(values) / len(values), units.totals(values), (how.draws + 1) // 2
     # Half the draws see the values negated, so that exchanging the arms mirrors the interval exactly.
-    means = np.append(
-        resampled(totals, units.sizes, how.seed, half), -resampled(-totals, units.sizes, how.seed, half)
+    forth, back = (resampled(side, units.sizes, how.seed, half) for side in (totals, -totals))
+    below, above = margins(np.append(forth, -back) - value, units, how.level)
+    return (
+        value - units.widened(below, value - float(values.min()), value - ends[0], how.level),
+        value + units.widened(above, float(values.max()) - value, ends[1] - value, how.level),
     )
-    return margins(means - value, (value - ends[0], ends[1] - value), units, how)

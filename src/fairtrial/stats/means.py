@@ -1,14 +1,14 @@
 """One arm's mean over items, with the item or its cluster as the unit."""
 
-from math import hypot, sqrt
+from math import sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairtrial.stats.bootstrap import mean_margins
+from fairtrial.stats.bootstrap import mean_interval
 from fairtrial.stats.draws import Floats, Resampling
 from fairtrial.stats.estimate import NOTHING, Estimate, minus
-from fairtrial.stats.proportions import critical, wilson, zero_bound
+from fairtrial.stats.proportions import critical, wilson
 from fairtrial.stats.units import Clusters, Units, floats, is_binary, total
 
 
@@ -29,13 +29,9 @@ def share(values: ArrayLike, clusters: Clusters, level: float) -> Estimate:
         size = value * (1 - value) / error**2
         _, lower, upper = wilson(value * size, size, level)
         low, high = lower or 0.0, upper or 0.0
-    # Units that all agree say nothing of one that the sample missed, which may lie at 0 or at 1.
-    unseen = zero_bound(units.effective, level) or 0.0
-    return Estimate(
-        value,
-        max(0.0, value - hypot(value - low, unseen * value)),
-        min(1.0, value + hypot(high - value, unseen * (1 - value))),
-    )
+    below = units.widened(value - low, value - float(shares.min()), value, level)
+    above = units.widened(high - value, float(shares.max()) - value, 1 - value, level)
+    return Estimate(value, max(0.0, value - below), min(1.0, value + above))
 
 
 def mean(values: ArrayLike, clusters: Clusters, how: Resampling) -> Estimate:
@@ -46,8 +42,7 @@ def mean(values: ArrayLike, clusters: Clusters, how: Resampling) -> Estimate:
     units, value = Units.of(len(scores), clusters), total(scores) / len(scores)
     if len(units) < 2 or scores.min() == scores.max():
         return Estimate(value, None, None)
-    below, above = mean_margins(scores, (float(scores.min()), float(scores.max())), units, how)
-    return Estimate(value, value - below, value + above)
+    return Estimate(value, *mean_interval(scores, (float(scores.min()), float(scores.max())), units, how))
 
 
 def clustered_se(values: ArrayLike, clusters: Clusters) -> float | None:

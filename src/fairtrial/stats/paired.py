@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairtrial.stats.bootstrap import margins, mean_margins, resampled
+from fairtrial.stats.bootstrap import margins, mean_interval, resampled
 from fairtrial.stats.draws import Floats, Resampling
 from fairtrial.stats.estimate import NOTHING, Estimate, minus
 from fairtrial.stats.proportions import mcnemar, paired_score
@@ -73,10 +73,11 @@ def ratio(arm: ArrayLike, other: ArrayLike, clusters: Clusters, how: Resampling)
         return Estimate(value, None, None)
     forth, back = resampled(tops, bottoms, how.seed, half), resampled(bottoms, tops, how.seed, half)
     errors = np.append(np.log(forth[forth > 0]), -np.log(back[back > 0])) - log(value)
-    # An unseen unit may stray as far as any seen one, and at least by a factor of two, as one retry does.
     strays = np.log(tops[spent] / bottoms[spent]) - log(value)
-    reach = max(-float(strays.min()), log(2)), max(float(strays.max()), log(2))
-    below, above = margins(errors, reach, units, how)
+    below, above = margins(errors, units, how.level)
+    # A unit that the sample missed may stray by a factor of two, as one retry does.
+    below = units.widened(below, -float(strays.min()), log(2), how.level)
+    above = units.widened(above, float(strays.max()), log(2), how.level)
     return Estimate(value, value * exp(-below), value * exp(above))
 
 
@@ -93,8 +94,8 @@ def _bounded(differences: Floats, units: Units, how: Resampling) -> Estimate:
     value = total(differences) / len(differences)
     if len(units) < 2:
         return Estimate(value, -1.0, 1.0)
-    below, above = mean_margins(differences, (-1.0, 1.0), units, how)
-    return Estimate(value, max(value - below, -1.0), min(value + above, 1.0))
+    low, high = mean_interval(differences, (-1.0, 1.0), units, how)
+    return Estimate(value, max(low, -1.0), min(high, 1.0))
 
 
 def _unbounded(differences: Floats, units: Units, how: Resampling) -> Estimate:
@@ -103,10 +104,8 @@ def _unbounded(differences: Floats, units: Units, how: Resampling) -> Estimate:
     value, largest = total(differences) / len(differences), float(np.abs(differences).max())
     if len(units) < 2 or not largest:
         return Estimate(value, None, None)
-    lowest, highest = float(differences.min()), float(differences.max())
-    ends = (lowest, highest) if highest - lowest > GRAIN * largest else (value - largest, value + largest)
-    below, above = mean_margins(differences, ends, units, how)
-    return Estimate(value, value - below, value + above)
+    # With no bounds, a unit that the sample missed is taken to be as large as any seen, in either direction.
+    return Estimate(value, *mean_interval(differences, (-largest, largest), units, how))
 
 
 def _tested(estimate: Estimate, differences: Floats, units: Units, how: Resampling) -> Paired:

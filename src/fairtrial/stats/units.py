@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from math import fsum
+from math import fsum, hypot
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
 from fairtrial.stats.draws import Floats
+from fairtrial.stats.proportions import zero_bound
 
 Clusters = Sequence[Hashable] | None
 """A label for each item. An item labelled None stands alone, as all do where there are no labels."""
@@ -58,6 +59,16 @@ class Units:
     def student(self, level: float) -> float:
         """Student's deviate at the effective number of units."""
         return -float(special.stdtrit(max(self.effective - 1, 1.0), level / 2))
+
+    def widened(self, margin: float, seen: float, possible: float, level: float) -> float:
+        """An interval's margin on one side, allowing for units of a kind that the sample has too few of.
+
+        Such a kind may be as common as the exact bound for a count of zero. Where the sample shows it, as far
+        as `seen` from the estimate, it adds to the margin. One that the sample missed, as far as `possible`,
+        sets a floor, so units that all agree never give an interval of no width.
+        """
+        rare = zero_bound(self.effective, level) or 0.0
+        return max(hypot(margin, rare * seen), rare * possible)
 
 
 def floats(values: ArrayLike) -> Floats:

@@ -53,6 +53,9 @@ def _x_scale(block: Chart, xs: Floats, left: float) -> Scale:
         return Scale(0, 1, left, WIDTH - 18)
     if block.x_ticks:
         return Scale(-0.5, len(block.x_ticks) - 0.5, left, WIDTH - 8)
+    if block.kind == "points" and len(xs) <= MAX_MARKED:
+        # A few points, such as each arm's cost, are compared by size, which takes a zero.
+        xs = np.append(xs, 0)
     half = _step(xs) / 2 if block.kind == "bars" else 0
     return Scale.around(np.concatenate([xs - half, xs + half]), left, WIDTH - 14)
 

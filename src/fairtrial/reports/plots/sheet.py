@@ -104,7 +104,7 @@ class Scale:
         return self.start + along * (self.end - self.start)
 
     def ticks(self, whole: bool = False) -> list[float]:
-        found = MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole).tick_values(self.low, self.high)
+        found = MaxNLocator(7, steps=[1, 2, 5, 10], integer=whole).tick_values(self.low, self.high)
         slack = 1e-9 * (self.high - self.low)
         return [
             0.0 if abs(at) < slack else float(at)

@@ -2,7 +2,7 @@
 // Without this script every item is listed, and the browser's own search finds it.
 const search = document.getElementById("search");
 if (search) {
-  const FIRST = 20;
+  const FIRST = 10;
   const cases = [...document.querySelectorAll(".case")];
   const texts = cases.map((one) => one.textContent.toLowerCase());
   const more = document.getElementById("more");
