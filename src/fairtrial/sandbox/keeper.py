@@ -26,6 +26,7 @@ PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 FILL_RATE = 16 << 30
 """Bytes a second that a tree is taken to be able to claim. The nearer the cap, the sooner the next look."""
 MAX_THREADS = 8192
+OOM_SCORE = "/proc/self/oom_score_adj"
 INODE_BYTES = 1024
 REMOVE = 'PATH=/usr/bin:/bin:$PATH; { [ -L "$0" ] || chmod -R u+rwx "$0"; rm -rf "$0"; } 2>/dev/null'
 
@@ -168,8 +169,9 @@ def become(order: "dict[str, Any]", status: int) -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         if LINUX:
             libc.prctl(PR_SET_PDEATHSIG, SIGKILL)
-            with open("/proc/self/oom_score_adj", "w") as file:
-                file.write("1000")
+            if os.access(OOM_SCORE, os.W_OK):
+                with open(OOM_SCORE, "w") as file:
+                    file.write("1000")
             if order["cpus"]:
                 os.sched_setaffinity(0, order["cpus"])
         command = fenced_command(order, status) if order["fence"] else plain_command(order)
