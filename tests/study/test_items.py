@@ -7,12 +7,14 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from ruamel.yaml import YAML
 
 from fairtrial.errors import BadInput
 from fairtrial.study.inputs import Inputs
 from fairtrial.study.items import load_items, slugs
 from fairtrial.study.sealing import Seal
 from fairtrial.study.spec import SetKeys
+from tests.manual import blocks
 
 ROLES = {"input": "text", "answer": "topic"}
 MARKER = "zebra_marker"
@@ -234,6 +236,13 @@ def test_any_names_give_distinct_slugs_that_a_claim_can_use():
         for slug in found.values():
             assert ast.parse(f"test.{slug}", mode="eval").body.attr == slug
             assert "_vs_" not in slug and not slug.startswith("_")
+
+
+def test_the_manuals_set_loads():
+    [content], [study] = blocks("docs/items.md", "csv"), blocks("docs/items.md", "yaml")
+    keys = YAML(typ="safe").load(study)["sets"]["test"]
+    roles = {role: keys["fields"].pop(role) for role in ROLES}
+    assert sorted(item.group for item in load(content, roles, **keys).items) == ["banking", "food"]
 
 
 def test_public_sets_load_as_they_are(shared_data):

@@ -13,7 +13,7 @@ def compare(
     a: Annotated[
         Path, typer.Argument(metavar="A", help="The control's log, folder or table; or a duel artifact.")
     ],
-    b: Annotated[Path | None, typer.Argument(metavar="[B]", help="The other arm's.")] = None,
+    b: Annotated[Path | None, typer.Argument(metavar="B", help="The other arm's.")] = None,
     task: Annotated[str | None, typer.Option(metavar="NAME", help="lm-eval: a task or a group.")] = None,
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="Logs: the metric.")] = None,
     filter: Annotated[str | None, typer.Option(metavar="NAME", help="lm-eval: the filter.")] = None,

@@ -53,9 +53,10 @@ def compare(
     columns = (id, score, epoch, cluster, label, prediction, confidence, list(probabilities or []) or None)
     selection = Selection(task, metric, filter, scorer, reducer, *columns)
     faults, read = Faults(), []
-    for path in [a] if b is None else [a, b]:
+    paths = [Path(path) for path in (a, b) if path is not None]
+    for path, name in zip(paths, sources.names(paths), strict=True):
         with faults.gather():
-            read.append(sources.read(Path(path), selection))
+            read.append(sources.read(path, name, selection))
     faults.raise_any()
     given = {
         **asdict(selection),
@@ -113,13 +114,13 @@ def _results(runs: list[Run], ids_only: bool, lower_is_better: bool, how: Resamp
     pairing = pair(runs[0], runs[1], ids_only=ids_only) if len(runs) == 2 else None
     scale = Scale.of(runs, lower_is_better or True in directions)
     return Results(
-        title=" against ".join(Path(run.name).name or run.name for run in reversed(runs)),
+        title=" against ".join(run.name for run in reversed(runs)),
         instrument="compare",
         status="unregistered",
         findings=conclude(arms, pairing, scale, how),
         level=how.level,
         arms={
-            arm: ", ".join(one for one in (run.name, run.model, run.measure) if one)
+            arm: ", ".join(one for one in (run.measure, run.model, run.name) if one)
             for arm, run in arms.items()
         },
     )

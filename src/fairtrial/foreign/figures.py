@@ -52,7 +52,7 @@ def arm_figures(arm: str, run: Run, scale: Scale, how: Resampling) -> dict[str, 
     figures |= ranged(scale.name, scale.estimate(items, how))
     if scale.binary:
         figures["given.correct"] = sum(score == 1 for _, score in items)
-    figures |= _calibration(run)
+    figures |= {"reported": run.reported, **_calibration(run)}
     for group, slug in groups(run).items():
         inside = [(row, score) for row, score in items if row.group == group]
         figures[f"group.{slug}.n"] = len(inside)

@@ -6,6 +6,7 @@ GLOSSARY = {
     "data.ARM.accuracy": "The mean over those items, for scores from 0 to 1 of which more is better."
     " With `_low` and `_high`, its interval.",
     "data.ARM.mean": "The same, for any other scores. With `_low` and `_high`, its interval.",
+    "data.ARM.reported": "That accuracy or mean as the harness itself gave it. Null where the file has none.",
     "data.ARM.given.correct": "Items scored 1, where every score is 0 or 1.",
     "data.ARM.ece": "Expected calibration error of the top label, in 10 bins. Null without a confidence.",
     "data.ARM.brier": "Squared error, summed over options. Null without a probability for each option.",

@@ -124,7 +124,9 @@ def _arms_table(runs: Mapping[str, Run], scale: Scale, found: Findings) -> Table
     notes = ["Lower is better."] * scale.lower_is_better + ["Calibration holds for these items only."] * bool(
         extras
     )
-    return Table("Arms", ["arm", "items", scale.name, *(title for title, _ in extras)], rows, " ".join(notes))
+    return Table(
+        "Scores", ["arm", "items", scale.name, *(title for title, _ in extras)], rows, " ".join(notes)
+    )
 
 
 def _by_task(runs: Mapping[str, Run], scale: Scale) -> list[Section]:

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +30,22 @@ class Artifact:
     document: object
 
 
-def read(path: Path, selection: Selection) -> Run | Artifact:
-    name = str(path)
+def names(paths: list[Path]) -> list[str]:
+    """As typed, but an absolute path only from where the paths part, since results get published."""
+    parents = [path.parent for path in paths if path.is_absolute()]
+    apart = len({parent.anchor for parent in parents}) > 1
+    return [
+        str(path.relative_to(path.anchor if apart else commonpath(parents)) if path.is_absolute() else path)
+        for path in paths
+    ]
+
+
+def read(path: Path, name: str, selection: Selection) -> Run | Artifact:
     if path.is_dir():
         if files := lm_eval.samples_below(path):
             return lm_eval.read(files, name, selection)
-        return read(_only_log(path), selection)
+        log = _only_log(path)
+        return read(log, str(name / log.relative_to(path)), selection)
     if path.suffix.lower() == ".eval" and path.is_file():
         return inspect_scores.read(*inspect_log.from_archive(path), name, selection)
     data = read_bytes(path)

@@ -24,6 +24,12 @@ def read(records: Sequence[Record], name: str, selection: Selection) -> Run:
         run.measure = score
         for row, value in zip(run.rows, table.numbers("score", shares=False), strict=True):
             row.score = value
+        labelled = table.source("label") and table.source("prediction")
+        if labelled and not selection.score and any(row.score not in (0, 1, None) for row in run.rows):
+            raise BadInput(
+                f"{name}: beside labels and predictions, {quoted(score)} may be a grade or a confidence."
+                f" Say which: --score {score}, or --prediction {table.source('prediction')} --confidence {score}."
+            )
     elif table.source("label") and table.source("prediction") and not selection.probabilities:
         _score_predictions(table, run)
     elif table.source("label"):
@@ -69,7 +75,7 @@ def _score_predictions(table: Table, run: Run) -> None:
 
 
 def _likeness(label: str) -> str:
-    number = as_number(fold(label) if label[:1] != "-" else label)
+    number = as_number(label)
     return fold(label.rstrip(".")) if number is None else repr(number)
 
 

@@ -1,8 +1,10 @@
 """A set's items: each with an id that does not depend on its position, a group and a cluster."""
 
+import gc
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +44,19 @@ class Items:
     remarks: list[str]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records hold no cycles, and looking for some takes a third of a large set's load."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def load_items(
     spec: SetKeys,
     roles: Roles,
