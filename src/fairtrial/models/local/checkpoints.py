@@ -65,19 +65,20 @@ class Checkpoints:
         files = {one.pinned_name(name): path for one in found.values() for name, path in one.files.items()}
         return self._hashes.of(files)
 
-    def at_hand(self, arm: LocalArm) -> list[Path]:
-        """The files that the arm may load and that are here already. It needs no network."""
-        paths = []
+    def at_hand(self, arm: LocalArm) -> list[Checkpoint]:
+        """What the arm may load and is here already. It needs no network."""
+        found = []
         for role, name in _names(arm).items():
-            folders = [self._locate(name)]
-            if not folders[0].is_dir():
+            folders: dict[str | None, Path] = {None: self._locate(name)}
+            if not folders[None].is_dir():
                 from fairtrial.models.local.hub import cached_snapshots
 
-                folders = cached_snapshots(name)
-            for folder in folders:
+                folders = {snapshot.name: snapshot for snapshot in cached_snapshots(name)}
+            for commit, folder in folders.items():
                 with suppress(BadInput):
-                    paths += [folder / file for file in _loaded(arm, role, listing(folder), folder.joinpath)]
-        return paths
+                    loaded = _loaded(arm, role, listing(folder), folder.joinpath)
+                    found.append(Checkpoint(name, {file: folder / file for file in loaded}, commit))
+        return found
 
     def _find(self, arm: LocalArm, role: Role, name: str, registered: ModelPin | None) -> Checkpoint:
         files, facts = (registered.files, registered.facts) if registered else ({}, {})

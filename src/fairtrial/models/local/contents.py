@@ -1,4 +1,4 @@
-"""Which of a checkpoint's files transformers and peft load. Only these are fetched, pinned and shown to them."""
+"""Which of a checkpoint's files transformers and peft load. Only these are fetched, pinned and shown."""
 
 import json
 from collections.abc import Callable, Collection

@@ -51,7 +51,7 @@ class Repository:
             raise BadInput(f"{self._where}: the Hub has no such revision. Correct `revision`.") from None
         except errors.RepositoryNotFoundError:
             raise BadInput(
-                f"{absent}, and no such model on the Hub. Correct the name; for a private model, `hf auth login`."
+                f"{absent}, and no such model on the Hub. Correct the name; if it is private, `hf auth login`."
             ) from None
         except Exception as error:  # The client lets through the errors of whichever HTTP library it uses.
             if isinstance(error, OSError) and error.errno:

@@ -11,7 +11,13 @@ import msgspec
 from fairtrial.errors import BadInput, Refused, Void
 from fairtrial.models.local.calls import Batch, Framing, Loading, Measuring, Placement, Results
 from fairtrial.models.local.machine import Machine, Pinned
-from fairtrial.models.local.placement import Device, require_same_bits, resumed_device, usable_cores
+from fairtrial.models.local.placement import (
+    Device,
+    require_no_posture,
+    require_same_bits,
+    resumed_device,
+    usable_cores,
+)
 from fairtrial.models.local.workers import Host
 from fairtrial.models.protocol import Model, ModelPin, Receipt
 from fairtrial.models.requests import Choose, Chosen, Force, Forced, Generate, Measures, Reply, Request
@@ -44,6 +50,8 @@ class LocalModel(Model):
             device = resumed_device(arm, earlier)
         else:
             device = self._machine.device(arm.device, self.pinned.weight_bytes)
+        if not device.gpus:
+            require_no_posture(arm, site.study.posture)
         threads = arm.threads or (earlier["threads"] if earlier else usable_cores(site.cpus))
         host = self._host if self._host and self._host.seat.gpus == device.gpus else self._take(device)
         adapter = self.pinned.checkpoints.get("adapter")

@@ -11,9 +11,10 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from fairtrial.errors import BadInput, Refused
+from fairtrial.errors import BadInput, Refused, Void
 from fairtrial.models.protocol import Receipt
 from fairtrial.study.arms import LocalArm
+from fairtrial.study.guard import Posture
 from fairtrial.telemetry.gpu import cuda_cards, read_card
 
 DECIDE_BITS = ("device", "dtype", "threads", "processor", "torch", "path", "chunk")
@@ -48,12 +49,23 @@ def choose_device(asked: str | None, weight_bytes: int = 0) -> Device:
     return Device("cuda", (cards[ordinal],))
 
 
+def asked_before(earlier: Receipt) -> str:
+    """The value of `device` that gives a receipt's devices again."""
+    devices = str(earlier["device"])
+    return "auto" if "," in devices else devices.partition(":")[0]
+
+
 def resumed_device(arm: LocalArm, earlier: Receipt) -> Device:
-    was = str(earlier["device"])
     try:
-        return choose_device("auto" if "," in was else was.partition(":")[0])
+        return choose_device(asked_before(earlier))
     except BadInput:
-        raise _changed(arm, "device", was, "missing") from None
+        raise _changed(arm, "device", earlier["device"], "missing") from None
+
+
+def require_no_posture(arm: LocalArm, posture: Posture | None) -> None:
+    """For an arm that has no card: a driver that is down must not let a registered posture go unchecked."""
+    if posture and arm.device not in ("cpu", "mps"):
+        raise Void(f"The study registers a GPU `posture`, and {arm.model} found no GPU. Check `nvidia-smi`.")
 
 
 def usable_cores(cpus: tuple[int, ...] | None) -> int:
@@ -79,7 +91,7 @@ def require_same_bits(arm: LocalArm, earlier: Receipt, now: Receipt) -> None:
 
 def _changed(arm: LocalArm, key: str, was: object, now: object) -> Refused:
     return Refused(
-        f"{arm.model}: its {key} was {was} when this pass began and is {now} here, so the rest of its rows would "
+        f"{arm.model}: its {key} was {was} when this pass began and is {now} here, so its rows would "
         "differ from a whole run's. Resume where it began, or set the arm's `device` or `threads` and "
         "`fairtrial amend`, which runs the pass again whole."
     )

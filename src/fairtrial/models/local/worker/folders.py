@@ -20,7 +20,7 @@ _NO_LIMIT = 10**9
 
 @cache
 def folder_of(files: tuple[File, ...]) -> Path:
-    """Links, in the worker's throwaway folder. A stray adapter beside the weights would otherwise be loaded."""
+    """Links, in the worker's throwaway folder. Else a stray adapter beside the weights would be loaded."""
     folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
     for file in files:
         (folder / file.name).parent.mkdir(parents=True, exist_ok=True)

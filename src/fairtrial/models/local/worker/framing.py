@@ -178,7 +178,7 @@ class Framer:
         return None
 
     def _only_the_frames_tokens(self, draft: Draft, framed: Framed) -> bool:
-        """A Unigram vocabulary may hold a special token as an ordinary piece, which plain text then reaches."""
+        """A Unigram vocabulary may hold a special token as an ordinary piece, which text then reaches."""
         parts = zip(draft.endings or [""], framed.continuations or [[]], strict=True)
         return all(
             sum(id in self._special_ids for id in framed.context + ids)

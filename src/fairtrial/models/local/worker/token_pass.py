@@ -21,7 +21,7 @@ def measure(framer: Framer, requests: Sequence[Request]) -> Measures:
 
 
 def _rebuild(framer: Framer, drafts: list[Draft]) -> list[list[int]]:
-    """Rendered anew and tokenised whole, with the first answer only: the orders give the others their turn."""
+    """Rendered anew and tokenised whole, with the first answer only: orders give the others a turn."""
     texts = [
         draft.encoder.spell("".join(draft.pieces + draft.endings[:1]))
         if draft.special
