@@ -47,7 +47,7 @@ GLOSSARY = {
     "SET.A_vs_B.bar": "The larger of `k_sigma` × `se` and `min_margin`.",
     "SET.A_vs_B.se_clustered": "The margin's standard error with each transcript as a unit.",
     "SET.A_vs_B.transcripts": "How many transcripts those turns are from.",
-    "SET.A_vs_B.p": "The margin's two-sided p, by flipping each transcript's sign. The crown does not use it.",
+    "SET.A_vs_B.p": "The margin's two-sided p, by flipping each transcript's sign. The crown ignores it.",
     "SET.A_vs_B.p_holm": "That p, adjusted by Holm's method over every set and pair.",
     "SET.A_vs_B.turns_won": "Turns on which A scores above B.",
     "SET.A_vs_B.turns_lost": "Turns on which A scores below B.",
