@@ -36,6 +36,11 @@ def test_a_failed_claim_outlasts_met_ones_and_the_cut_is_admitted():
     assert "results.md" in screen
 
 
+def test_many_cautions_do_not_crowd_out_the_limits():
+    findings = Findings(cautions=[f"Caution {at}." for at in range(90)])
+    assert "Limit: English only." in summary(plain(findings=findings, limits=["English only."]))
+
+
 def test_a_table_too_wide_loses_no_figure():
     wide = Table("Wide", [f"column {at}" for at in range(8)], [[Cell.ranged("accuracy", "share")] * 8])
     assert summary(plain(findings=Findings(FIGURES, summary=[wide]))).count("77.0%") == 8

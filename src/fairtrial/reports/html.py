@@ -109,6 +109,10 @@ def _is_too_large(block: Block) -> bool:
     return isinstance(block, Grid) and len(block.names) > MAX_GRID
 
 
+def _is_ranged(table: Table) -> bool:
+    return any(isinstance(cell, Cell) and cell.low for row in table.rows for cell in row)
+
+
 def _off_diagonal(grid: Grid) -> Table:
     """What a grid too large for names would have told its reader."""
     cells = (
@@ -168,4 +172,5 @@ def _environment() -> Environment:
         kind.__name__.lower(): lambda block, kind=kind: isinstance(block, kind)
         for kind in (Table, Effects, Chart, Grid)
     }
+    environment.tests["ranged"] = _is_ranged
     return environment

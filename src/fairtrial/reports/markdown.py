@@ -68,6 +68,7 @@ def _parts(results: Results) -> Iterator[str]:
     for table in results.findings.summary:
         yield _table(table, results)
     if results.arms:
+        yield "#### Arms"
         yield _grid(["arm", "what it is"], [[text(name), text(what)] for name, what in results.arms.items()])
     if results.priors:
         yield f"**Expected beforehand:** {text(results.priors)}"

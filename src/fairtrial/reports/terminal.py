@@ -1,8 +1,10 @@
 """The summary that ends a run: plain text that fits one screen, with the verdicts last."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
@@ -34,8 +36,8 @@ class _Part:
         return [text for entry in self.entries[: self.kept] for text in entry]
 
     def lines(self) -> list[str]:
-        count = f" (first {self.kept:,} of {len(self.entries):,})" if self.kept < len(self.entries) else ""
-        return ["", self.head[0] + count, *self.head[1:], *self.body()] if self.kept else []
+        some = f" ({self.kept:,} of {len(self.entries):,})" if self.kept < len(self.entries) else ""
+        return ["", self.head[0] + some, *self.head[1:], *self.body()] if self.kept else []
 
 
 def summary(results: Results) -> str:
@@ -43,7 +45,10 @@ def summary(results: Results) -> str:
     head = [*_wrapped(_cut(line(results.title), 2 * COLUMNS)), f"{wording.standing(results)}{lock}."]
     # What fails a merge comes first, so that it is the last to give way.
     claims = sorted(results.claims.items(), key=lambda one: (one[1].outcome == "met", not one[1].required))
-    cautions = [_sentence(f"{kind}: {text}") for kind, text in wording.cautions(results)]
+    # Each kind's first comes before any kind's second, so that many cautions cannot crowd out the study's limits.
+    turns: defaultdict[str, Iterator[int]] = defaultdict(count)
+    in_turns = sorted(wording.cautions(results), key=lambda caution: next(turns[caution[0]]))
+    cautions = [_sentence(f"{kind}: {text}") for kind, text in in_turns]
     verdicts = [_sentence(text) for text in wording.verdicts(results)]
     parts = [
         _Part(

@@ -46,8 +46,8 @@ def cautions(results: Results) -> list[tuple[str, str]]:
     kinds = {
         "Fault": faults(results),
         "Amended": [*map(amended, results.amendments), *withdrawn],
-        "Caution": results.findings.cautions,
         "Disclosed": results.disclosures,
+        "Caution": results.findings.cautions,
         "Note": [f"{note.at[:10]}: {note.text}" for note in results.notes],
         "Limit": results.limits,
         "Not run": results.not_run,

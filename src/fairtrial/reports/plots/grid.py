@@ -19,7 +19,7 @@ def draw_grid(block: Grid) -> Sheet:
     names = block.names if named else [str(at + 1) for at in range(size)]
     room = min(widest(names), 120)
     left = room + 28
-    side = min((WIDTH - left - 4) / size, 44)
+    side = min((WIDTH - left - 4) / size, 56)
     slanted = named and room > side - 2
     bottom = side * size + 2
     depth = 36 + (0.7 * room if slanted else 0)
