@@ -32,3 +32,12 @@ def script(monkeypatch):
     monkeypatch.setitem(PROVIDERS, "model", "tests.scripted:ScriptedProvider")
     monkeypatch.setattr(ScriptedProvider, "script", Script())
     return ScriptedProvider.script
+
+
+@pytest.fixture
+def study(tmp_path, script):
+    """An unregistered choice study in which `tuned` is always right and `base` always says A."""
+    from tests.studies import knower_and_guesser, small_study
+
+    script.choose = knower_and_guesser
+    return small_study(tmp_path / "study")

@@ -10,7 +10,7 @@ from fairtrial.evidence.lock import PassPin
 from fairtrial.registration.draft import drafting
 from fairtrial.registration.trial import StudyPath, study_folder
 
-MAX_LISTED = 400
+MAX_FAMILY = 7
 
 
 @dataclass(frozen=True)
@@ -53,21 +53,40 @@ class Checked:
         )
 
     def _figure_lines(self) -> list[str]:
-        """Short names in full. Those of each answer, position or group are given once, by an example."""
-        plain, families = [], defaultdict(list)
+        """Subjects that have the same figures share an entry, and a long family is given by one example."""
+        metrics = defaultdict(list)
         for name in self.figures:
-            parts = name.split(".")
-            if len(parts) <= 3 or parts[2] in ("given", "reordered", "first"):
-                plain.append(name)
-            else:
-                families[parts[2]].append(name)
-        wrap = textwrap.TextWrapper(100, initial_indent="  ", subsequent_indent="  ", break_long_words=False)
-        lines = ["Figures that a claim may use:", *wrap.wrap("  ".join(plain[:MAX_LISTED]))]
-        lines += [
-            f"  {names[0]}" + f" and {len(names) - 1} like it" * (len(names) > 1)
-            for names in families.values()
-        ]
-        return [*lines, f"  (--json lists all {len(self.figures):,})"]
+            *owner, metric = name.split(".", 2)
+            metrics[".".join(owner)].append(metric)
+        subjects = defaultdict(list)
+        for subject, names in metrics.items():
+            subjects[tuple(_shortened(names))].append(subject)
+        wrap = textwrap.TextWrapper(
+            100, initial_indent="    ", subsequent_indent="    ", break_long_words=False
+        )
+        lines = [f"Figures that a claim may use (--json lists all {len(self.figures):,}):"]
+        for shown, owners in subjects.items():
+            lines.append(
+                f"  {', '.join(f'{owner}.*' for owner in owners)}, as in {owners[0]}.{_example(metrics[owners[0]])}"
+            )
+            lines += wrap.wrap(", ".join(shown))
+        return lines
+
+
+def _example(metrics: list[str]) -> str:
+    return next((metric for metric in metrics if f"{metric}_low" in metrics), metrics[0])
+
+
+def _shortened(metrics: list[str]) -> list[str]:
+    families, known = defaultdict(list), set(metrics)
+    for metric in metrics:
+        if not metric.endswith(("_low", "_high")):
+            families[metric.partition(".")[0]].append(metric + "[_low|_high]" * (f"{metric}_low" in known))
+    return [
+        shown
+        for names in families.values()
+        for shown in (names if len(names) <= MAX_FAMILY else [f"{names[0]} (+{len(names) - 1} like it)"])
+    ]
 
 
 def check(folder: StudyPath) -> Checked:

@@ -26,7 +26,10 @@ class Initialised:
         return {"folder": str(self.folder), "files": self.files}
 
     def __str__(self) -> str:
-        return f"Wrote an example study to {self.folder}. Read {self.folder / NAME}, then:\n  fairtrial run {self.folder}"
+        return (
+            f"Wrote an example study to {self.folder}. Read {self.folder / NAME}, then:\n  fairtrial run "
+            f"{self.folder}"
+        )
 
 
 def init(kind: str, folder: StudyPath) -> Initialised:

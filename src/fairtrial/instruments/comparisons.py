@@ -62,7 +62,7 @@ def verdict(
     bounded: bool = True,
     lower_is_better: bool = False,
 ) -> str:
-    """For `SET.A_vs_B`, once Holm's figures are in. Only an adjusted p under the level earns better or worse."""
+    """For `SET.A_vs_B`, once Holm's figures are in. Better or worse takes both the test and the interval."""
     set_name, pair = comparison.split(".")
     arm, other = pair.split("_vs_")
     diff, low, high, p = (
@@ -82,7 +82,8 @@ def verdict(
         else f"adjusted p = {p:.{2 if abs(p - level) > level / 10 else 4}g}"
     )
     ends = "any size" if low is None or high is None else f"{size(low, '+')} to {size(high, '+')}"
-    if p < level:
+    # The test's null is that the arms are interchangeable. Arms can differ and still have the same mean.
+    if p < level and (low is None or high is None or not low <= 0 <= high):
         word = "better" if (diff > 0) != lower_is_better else "worse"
         return f"On {set_name}, {arm} is {word} than {other} by {size(abs(diff))}{unit} ({cover} {ends}; {chance})."
     return (

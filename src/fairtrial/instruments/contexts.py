@@ -92,7 +92,8 @@ class Contexts:
             pack = self._arms.get(arm.placebo_for)
             if not (arm.context and pack and pack.context) or pack.placebo_for:
                 raise BadInput(
-                    f"study.yaml: arms.{name}.placebo_for: a placebo and its pack each need a `context`, and the pack cannot be a placebo."
+                    f"study.yaml: arms.{name}.placebo_for: a placebo and its pack each need a "
+                    "`context`, and the pack cannot be a placebo."
                 )
         if arm.context is None:
             return
@@ -160,7 +161,10 @@ class Contexts:
                 "Match their sizes, or set `placebo.max_gap`."
             )
         held = len(_terms(placebo.text) & shared)
-        return f"Placebo `{name}`: {sizes}. Overlap: {held} of the {len(shared)} terms that the pack and the items share."
+        return (
+            f"Placebo `{name}`: {sizes}. Overlap: {held} of the {len(shared)} terms that the pack and the "
+            "items share."
+        )
 
     def figures(self, set_name: str) -> dict[str, Figure]:
         figures: dict[str, Figure] = {}

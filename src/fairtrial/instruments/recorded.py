@@ -105,8 +105,8 @@ class Recordings:
             joined = self.joined(name, set_name)
             if missing := [item for item in self._texts(set_name) if item not in joined]:
                 raise BadInput(
-                    f"{arm.recorded}: it has no result for {len(missing)} of the items of {set_name}: {listed(missing)}. "
-                    f"Add them, or check that {where}.fields names the column of ids or of texts."
+                    f"{arm.recorded}: it has no result for {len(missing)} of the items of {set_name}: "
+                    f"{listed(missing)}. Add them, or check that {where}.fields names the column of ids or texts."
                 )
         return covered
 
@@ -131,7 +131,8 @@ class Recordings:
                 )
             if by_id and text and id_ in texts and text != _plain(texts[id_]):
                 faults.append(
-                    f"{record.where}: its text differs from that of the item of {set_name} with its id. If it is for another set, say so with `sets`."
+                    f"{record.where}: its text differs from that of the item of {set_name} with its "
+                    "id. If it is for another set, say so with `sets`."
                 )
         refuse_any(faults)
         keys = {item: item if by_id else _plain(text) for item, text in texts.items()}

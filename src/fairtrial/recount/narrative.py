@@ -112,6 +112,9 @@ def witness_sentence(history: History) -> str | None:
     if not runs:
         return None
     if (witness := runs[0].witness) is None:
-        return "No git commit held the lock when its first run began, so only this folder attests to the order of events."
+        return (
+            "No git commit held the lock when its first run began, so only this folder attests to the "
+            "order of events."
+        )
     remote = "a remote had that commit" if witness.pushed else "no remote had that commit"
     return f"Git commit {witness.commit} held the lock when its first run began, and {remote}."

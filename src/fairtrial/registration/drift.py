@@ -11,7 +11,10 @@ from fairtrial.registration.files import HUB, Folder
 from fairtrial.study.arms import Arm
 from fairtrial.study.document import NAME
 
-_AMEND = "`fairtrial amend DIR --why TEXT` registers the study as it now stands; or start a new study in another folder."
+_AMEND = (
+    "`fairtrial amend DIR --why TEXT` registers the study as it now stands; or start a new study in "
+    "another folder."
+)
 
 
 @dataclass(frozen=True)
@@ -98,7 +101,10 @@ def require_model(provider: Provider[Arm], name: str, arm: Arm, registered: Mode
         raise Refused(f"The model of {name} is no longer as registered:", *error.faults, ways) from None
     before, now = registered.files | registered.facts, found.files | found.facts
     changes = [
-        f"{key} of {name} changed after registration: registered as {before.get(key, 'absent')}; now {now.get(key, 'missing')}."
+        (
+            f"{key} of {name} changed after registration: registered as {before.get(key, 'absent')}; now "
+            f"{now.get(key, 'missing')}."
+        )
         for key in before | now
         if before.get(key) != now.get(key)
     ]

@@ -54,5 +54,6 @@ def _require_possible(logprobs: Iterable[float | None]) -> None:
     for logprob in logprobs:
         if logprob is not None and not -math.inf < logprob <= 0:
             raise Void(
-                f"The model gave the log-probability {logprob}; each must be finite and at most 0. Check its weights and dtype."
+                f"The model gave the log-probability {logprob}; each must be finite and at most 0. "
+                "Check its weights and dtype."
             )

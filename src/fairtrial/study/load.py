@@ -36,9 +36,12 @@ def load_study(
         raise BadInput(document.fault(("instrument",), f"{cause} {nearest(str(instrument), instruments)}"))
     _merge_every_arm(document)
     study = _validate(document, study_type(instrument), faults)
-    faults.add(*(document.fault(where, cause) for where, cause in _naming_faults(study)))
+    misnamed = [document.fault(where, cause) for where, cause in _naming_faults(study)]
+    faults.add(*misnamed)
     references = [document.fault(where, cause) for where, cause in _reference_faults(study)]
     faults.add(*references)
+    if misnamed:  # Figures are named after arms and sets, so nothing further can be checked.
+        faults.raise_any()
     return _without_comparisons(study) if references else study
 
 

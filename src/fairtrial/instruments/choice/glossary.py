@@ -6,7 +6,10 @@ GLOSSARY = {
     "SET.chance": "The accuracy of a blind guess.",
     "SET.majority": "The accuracy of always giving the commonest answer.",
     "SET.ARM.n": "Items.",
-    "SET.ARM.accuracy": "The mean over items of the share of orders answered rightly. Under `shuffles`, the given order stays out.",
+    "SET.ARM.accuracy": (
+        "The mean over items of the share of orders answered rightly. Under `shuffles`, the given order "
+        "stays out."
+    ),
     "SET.ARM.given.correct": "Items answered rightly at the order as given.",
     "SET.ARM.given.accuracy": "The same as a share.",
     "SET.ARM.reordered.correct": "The mean count of right items over the other orders.",
@@ -14,11 +17,15 @@ GLOSSARY = {
     "SET.ARM.accuracy_END": "With END `min` or `max`: the range of `accuracy` over every tie-break.",
     "SET.ARM.given.correct_END": "The same for `given.correct`.",
     "SET.ARM.reordered.correct_END": "The same for `reordered.correct`.",
-    "SET.ARM.below_chance_p": "For an arm below chance, the one-sided binomial p, with shares rounded up to whole units.",
+    "SET.ARM.below_chance_p": (
+        "For an arm below chance, the one-sided binomial p, with shares rounded up to whole units."
+    ),
     "SET.ARM.given.below_chance_p": "The same at the given order, where it is exact for independent items.",
     "SET.ARM.consistency": "The share of items with one choice under every order.",
     "SET.ARM.ties": "Rows in which two options share the highest probability.",
-    "SET.ARM.option_mass": "The mean probability that the model put on the options at all. Undefined if any is censored.",
+    "SET.ARM.option_mass": (
+        "The mean probability that the model put on the options at all. Undefined if any is censored."
+    ),
     "SET.ARM.option_mass_floor": "The same over the options that a server returned: a lower bound.",
     "SET.ARM.censored": "Rows in which a server left an option out.",
     "SET.ARM.no_choice": "Rows without a certain choice. They count as not right.",
@@ -28,28 +35,58 @@ GLOSSARY = {
     "SET.ARM.nll": "The answer's negative natural log-probability, at the given order.",
     "SET.ARM.bin.BIN.METRIC": "The reliability table, from `b1` to `b10`: `n`, `confidence`, `accuracy`.",
     "SET.ARM.threshold.T.METRIC": "Items with a confidence from `t50` to `t90`: `n`, `coverage`, `accuracy`.",
-    "SET.ARM.confident.TOP.METRIC": "The `top50` and `top70` percent by confidence: `accuracy` in file order, and `expected` under random ties.",
-    "SET.ARM.refit.METRIC": "A `temperature` fitted on `fitted` items and read on `held` others: `ece_before`, `ece_after`, `nll_before`, `nll_after`.",
+    "SET.ARM.confident.TOP.METRIC": (
+        "The `top50` and `top70` percent by confidence: `accuracy` in file order, and `expected` under "
+        "random ties."
+    ),
+    "SET.ARM.refit.METRIC": (
+        "A `temperature` fitted on `fitted` items and read on `held` others: `ece_before`, `ece_after`, "
+        "`nll_before`, `nll_after`."
+    ),
     "SET.ARM.group.SLUG.METRIC": "Within a group: `n`, `accuracy`, `given.correct`, `given.accuracy`.",
-    "SET.ARM.answer.SLUG.METRIC": "Items with this answer: `n`, `correct` (the mean count over orders), `accuracy`, `given.correct`; and `chosen`, how many items of any answer got it.",
-    "SET.ARM.confusion.ANSWER.CHOICE": "The mean count over orders of items with this answer and this choice. Up to 32 options.",
-    "SET.ARM.position.NAME.METRIC": "For `p1` onwards, `first`, `last` and the set's `positions`: the share `chosen` there, the share of the `answer` there, their `excess`, and its `p`.",
+    "SET.ARM.answer.SLUG.METRIC": (
+        "Items with this answer: `n`, `correct` (the mean count over orders), `accuracy`, "
+        "`given.correct`; and `chosen`, how many items of any answer got it."
+    ),
+    "SET.ARM.confusion.ANSWER.CHOICE": (
+        "The mean count over orders of items with this answer and this choice. Up to 32 options."
+    ),
+    "SET.ARM.position.NAME.METRIC": (
+        "For `p1` onwards, `first`, `last` and the set's `positions`: the share `chosen` there, the "
+        "share of the `answer` there, their `excess`, and its `p`."
+    ),
     "SET.ARM.order.ORDER.accuracy": "Accuracy in one order. `o0` is the order as given.",
     "SET.ARM.act.inert_items": "Items whose answer is inert.",
-    "SET.ARM.act.WHEN.acts": "Rows that act. WHEN is `chosen`, `threshold` (at `act_threshold`), or `curve.t50` to `curve.t99`.",
+    "SET.ARM.act.WHEN.acts": (
+        "Rows that act. WHEN is `chosen`, `threshold` (at `act_threshold`), or `curve.t50` to `curve.t99`."
+    ),
     "SET.ARM.act.WHEN.risk_rows": "Rows that act where the answer is inert.",
     "SET.ARM.act.WHEN.risk_items": "Items with such a row under any order.",
     "SET.ARM.act.WHEN.risk_bound": "Where that is zero, the exact one-sided upper bound on its rate.",
     "SET.ARM.act.WHEN.vacuous": "Whether a zero says nothing, since no row acts or no answer is inert.",
     "SET.ARM.act.WHEN.accuracy": "The accuracy of acting or not, whichever the action.",
-    "SET.ARM.act.WHEN.rescues": "Items that need an action, which the baseline misses and the arm gets right: the mean count over orders.",
+    "SET.ARM.act.WHEN.rescues": (
+        "Items that need an action, which the baseline misses and the arm gets right: the mean count "
+        "over orders."
+    ),
     "SET.ARM.act.WHEN.losses": "Items that the baseline gets right and the arm spoils: the mean count over orders.",
     "SET.ARM.contamination.gap": "On a held-out set: accuracy on the public set less that here, at the given order.",
-    "SET.ARM.repeat.METRIC": "The share of items with the `same_choices` and `identical` bits in every repeat, and the `max_difference` of a probability.",
-    "SET.ARM.timing.METRIC": "`median_seconds` and `p95_seconds` over the `clean` rows; `contended` rows; `joules` a decision; `peak_memory_bytes`.",
+    "SET.ARM.repeat.METRIC": (
+        "The share of items with the `same_choices` and `identical` bits in every repeat, and the "
+        "`max_difference` of a probability."
+    ),
+    "SET.ARM.timing.METRIC": (
+        "`median_seconds` and `p95_seconds` over the `clean` rows; `contended` rows; `joules` a "
+        "decision; `peak_memory_bytes`."
+    ),
     **contexts.GLOSSARY,
     **comparisons.GLOSSARY,
-    "SET.A_vs_B.given.METRIC": "The same at the given order: `diff`, `wins`, `losses`, `n`, and `p`, which is exact McNemar without clusters.",
+    "SET.A_vs_B.given.METRIC": (
+        "The same at the given order: `diff`, `wins`, `losses`, `n`, and `p`, which is exact McNemar "
+        "without clusters."
+    ),
     "SET.A_vs_B.group.SLUG.METRIC": "The same within a group, not adjusted.",
-    "SET.A_vs_B.contamination.gap": "A's contamination gap less B's. It assumes that B cannot have seen the public set.",
+    "SET.A_vs_B.contamination.gap": (
+        "A's contamination gap less B's. It assumes that B cannot have seen the public set."
+    ),
 }

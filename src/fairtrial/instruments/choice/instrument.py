@@ -154,7 +154,6 @@ class Choice(Instrument[ChoiceStudy]):
                 repeat,
                 row_type=ChoiceRow,
                 settings=settings,
-                after=(main,),
                 bound=not isinstance(arm, LocalArm),
                 fresh=True,
                 **shared,

@@ -76,7 +76,7 @@ def twins_of(layout: Layout, item: str) -> list[int]:
 def choice_row(layout: Layout, key: Key, chosen: Chosen) -> ChoiceRow:
     item, reading, order = key
     outline, index = layout.outline, layout.index[item]
-    if len(set(outline.firsts.get(item, order))) >= 3 and is_flat(chosen.logprobs):
+    if len(set(outline.firsts.get(item) or order)) >= 3 and is_flat(chosen.logprobs):
         raise Void(
             f"Item {item}: all {len(order)} options have the same probability, so nothing is answering."
         )

@@ -147,8 +147,8 @@ class Scorer:
         return matrix.reshape(size, size)
 
     def pair(self, prefix: str, arm: Readings | None, other: Readings | None) -> Figures:
-        overall = [one and one.shares(one.right) for one in (arm, other)]
-        given = [one and one.shares(one.right, one.given) for one in (arm, other)]
+        overall = [one.shares(one.right) if one else None for one in (arm, other)]
+        given = [one.shares(one.right, one.given) if one else None for one in (arm, other)]
         figures = paired_figures(prefix, overall[0], overall[1], self.clusters, self.how)
         figures |= paired_figures(f"{prefix}.given", given[0], given[1], self.clusters, self.how)
         for slug, (_, members) in self.groups.items():

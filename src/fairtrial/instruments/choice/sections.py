@@ -106,7 +106,10 @@ class SetPages:
         orders = (
             f"Each item was read in up to {layout.most_orders} orders of its options, by {layout.readout}."
         )
-        floors = f"The line is chance. Always giving the commonest answer scores {figures[f'{self._name}.majority']:.1%}."
+        floors = (
+            "The line is chance. Always giving the commonest answer scores "
+            f"{figures[f'{self._name}.majority']:.1%}."
+        )
         yield Effects(
             "Accuracy over all orders", "accuracy", lines, self._scorer.chance, f"{orders} {floors}"
         )

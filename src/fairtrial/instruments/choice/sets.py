@@ -63,7 +63,7 @@ def load_set(study: ChoiceStudy, name: str, inputs: Inputs, seal: Seal | None) -
         widths=[len(one.keys) for _, one, _ in rows],
         groups=[item.group for item, _, _ in rows],
         clusters=[item.cluster for item, _, _ in rows],
-        menu=menu and [seal.name(key) if seal and derived else key for key in menu.keys],
+        menu=[seal.name(key) if seal and derived else key for key in menu.keys] if menu else None,
         firsts={item.id: one.firsts for item, one, _ in rows if len(set(one.keys)) < len(one.keys)},
         inert=_inert(keys, [one for _, one, _ in rows], where),
     )

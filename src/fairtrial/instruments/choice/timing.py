@@ -32,9 +32,7 @@ class Timings:
 
     @classmethod
     def of(cls, stored: Stored) -> "Timings":
-        peaks = [
-            receipt["peak_memory_bytes"] for receipt in stored.receipts if receipt.get("peak_memory_bytes")
-        ]
+        peaks = [receipt["peak_memory"] for receipt in stored.receipts if receipt.get("peak_memory")]
         shared = any(
             card.get("other_processes") for receipt in stored.receipts for card in receipt.get("cards", ())
         )

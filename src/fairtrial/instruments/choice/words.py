@@ -52,7 +52,10 @@ def _arm_cautions(reckoning: Reckoning, set_name: str, arm: str) -> Iterator[str
     if (p := figure("below_chance_p")) is not None and p < reckoning.study.level:
         yield f"is below chance (one-sided p = {p:.2g}): check the answers and `answer_as`"
     if rows := figure("censored"):
-        yield f"had options censored by its server in {rows:,} rows, so figures that need every probability are undefined"
+        yield (
+            f"had options censored by its server in {rows:,} rows, so figures that need every probability "
+            "are undefined"
+        )
     if rows := figure("no_choice"):
         yield f"named no option in {rows:,} rows, which count as not right"
     if (low := figure("accuracy_min")) != (high := figure("accuracy_max")):
