@@ -6,7 +6,7 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from fairtrial.models.local.engine.engine import Engine
-from fairtrial.models.local.engine.work import Read
+from fairtrial.models.local.engine.work import Read, Sample
 
 VOCABULARY = 160
 SHAPE = {
@@ -96,14 +96,14 @@ KINDS = {
 }
 
 
-def save_model(kind, folder):
+def save_model(kind, folder, dtype=torch.bfloat16):
     """Every tensor is large enough to matter: with the usual small ones, attention is nearly uniform."""
     keys = {"model_type": kind, **({} if kind == "gemma3" else SHAPE), **KINDS[kind]}
     torch.manual_seed(0)
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**keys))
     for parameter in model.parameters():
         parameter.data += 0.12 * torch.randn_like(parameter)
-    model.save_pretrained(folder)
+    model.to(dtype).save_pretrained(folder)
     return folder
 
 
@@ -112,7 +112,7 @@ def save_adapter(base, folder, config=None, seed=1):
 
     torch.manual_seed(seed)
     config = config or peft.LoraConfig(r=2, target_modules="all-linear")
-    model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(base), config)
+    model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(base, dtype="float32"), config)
     for parameter in model.parameters():
         if parameter.requires_grad:
             parameter.data += 0.05 * torch.randn_like(parameter)
@@ -165,3 +165,23 @@ def forking_reads(shared=9):
 
 def largest_gap(first, second):
     return max(abs(a - b) for x, y in zip(first, second, strict=True) for a, b in zip(x, y, strict=True))
+
+
+def never(index, reply):
+    return False
+
+
+def greedy_samples(shared=9):
+    """Of unequal lengths, so that they leave the batch one by one. Two have the same prompt."""
+    prompts = [read.context for read in forking_reads(shared)]
+    return [
+        Sample(ids, 0, 0, count) for ids, count in zip([*prompts, prompts[1]], [3, 9, 5, 2, 6], strict=False)
+    ]
+
+
+def assert_greedy(model, samples, replies):
+    for sample, reply in zip(samples, replies, strict=True):
+        assert len(reply) == sample.max_tokens
+        for count, token in enumerate(reply):
+            logprobs = plain_logprobs(model, [*sample.ids, *reply[:count]])[-1]
+            assert logprobs[token] > logprobs.max() - 1e-4

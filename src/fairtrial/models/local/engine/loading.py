@@ -8,28 +8,24 @@ from typing import Any, TypeVar
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 
-from fairtrial.errors import BadInput, Stopped, Void
+from fairtrial.errors import Stopped, Void
 from fairtrial.models.local.engine.machine import out_of_memory
 
 ModuleT = TypeVar("ModuleT", bound=torch.nn.Module)
 
-ONE_CARD_SHARE = 0.8
-"""By default, weights above this share of the first card are sharded, which leaves room for the cache."""
 LAYER_TENSOR = re.compile(r"(.+?)\.\d+\..*(weight|proj\.bias)")
 
 
-def load_base(folder: Path, device: str | None, dtype: str | None, remote_code: bool) -> PreTrainedModel:
-    _need_device(device)
+def load_base(folder: Path, device: str, dtype: str, remote_code: bool) -> PreTrainedModel:
     local = {"local_files_only": True, "trust_remote_code": remote_code}
     try:
         config = AutoConfig.from_pretrained(folder, **local)
-        place = device or _default_device(folder, config, dtype)
         # Only eager attention caps its scores, and some releases of transformers pick another in silence.
         capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
         model, report = AutoModelForCausalLM.from_pretrained(
             folder,
-            dtype=dtype or ("float32" if place == "cpu" else "auto"),
-            device_map=place,
+            dtype=dtype,
+            device_map=device,
             attn_implementation="eager" if capped else None,
             ignore_mismatched_sizes=True,  # so that they are reported, and refused below by name
             output_loading_info=True,
@@ -40,34 +36,13 @@ def load_base(folder: Path, device: str | None, dtype: str | None, remote_code: 
             raise
         raise Void(f"transformers cannot load the model: {cause(error, folder)}") from error
     _need_every_weight(model, report)
-    if place != "cpu" and {"cpu", "disk"} & set(getattr(model, "hf_device_map", {}).values()):
+    if device == "auto" and any(parameter.is_cpu or parameter.is_meta for parameter in model.parameters()):
         raise Stopped(
             "The model does not fit in the free memory of the GPUs. Free them and run again, "
             "or amend the study with a smaller `dtype` or a quantised checkpoint."
         )
     loaded: PreTrainedModel = model.eval().requires_grad_(False)
     return loaded
-
-
-def _need_device(device: str | None) -> None:
-    cards = torch.cuda.device_count()
-    if device == "mps" and not torch.backends.mps.is_available():
-        raise BadInput("`device: mps`, but torch finds no Apple GPU. Remove the key to use what is here.")
-    if device not in (None, "cpu", "mps") and int(str(device).partition(":")[2] or 0) >= cards:
-        raise BadInput(
-            f"`device: {device}`, but torch finds {cards} CUDA cards. Remove the key to use what is here."
-        )
-
-
-def _default_device(folder: Path, config: Any, dtype: str | None) -> str:
-    if not torch.cuda.is_available():
-        return "mps" if torch.backends.mps.is_available() else "cpu"
-    files = list(folder.glob("*.safetensors")) or list(folder.glob("*.bin"))
-    size = float(sum(file.stat().st_size for file in files))
-    if dtype and isinstance(config.dtype, torch.dtype):
-        size *= getattr(torch, dtype).itemsize / config.dtype.itemsize
-    fits = size <= ONE_CARD_SHARE * torch.cuda.get_device_properties(0).total_memory
-    return "cuda" if fits or torch.cuda.device_count() == 1 else "auto"
 
 
 def _need_every_weight(model: PreTrainedModel, report: dict[str, Any]) -> None:

@@ -1,7 +1,6 @@
 """Settings of the process that the engine runs in, and its memory."""
 
 import ctypes
-import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,11 +13,10 @@ from fairtrial.errors import Stopped
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
-def configure(threads: int | None) -> None:
+def configure(threads: int) -> None:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else torch.get_num_threads()
-    torch.set_num_threads(threads or min(allowed, torch.get_num_threads()))
+    torch.set_num_threads(threads)
     torch.backends.cudnn.allow_tf32 = False
     # cuDNN builds a plan for each new shape, and no two chunks have the same shape.
     torch.backends.cuda.enable_cudnn_sdp(False)

@@ -1,0 +1,146 @@
+"""Every path against plain forward passes."""
+
+import random
+
+import pytest
+import torch
+
+from fairtrial.models.local.engine import projections
+from fairtrial.models.local.engine.paths.fused import FusedPath
+from fairtrial.models.local.engine.paths.tree import TreePath
+from fairtrial.models.local.engine.sizes import Sizes
+from fairtrial.models.local.engine.work import Read, Sample
+from tests.models.local.engine.tiny import (
+    KINDS,
+    assert_greedy,
+    forking_reads,
+    greedy_samples,
+    largest_gap,
+    never,
+    open_engine,
+    plain_model,
+    plain_scores,
+    save_adapter,
+    save_model,
+    tokens,
+)
+
+PATHS = dict.fromkeys(KINDS, "tree")
+PATHS |= dict.fromkeys(["llama", "mistral", "qwen2", "qwen3", "dynamic"], "fused")
+PATHS |= dict.fromkeys(["bloom", "lfm2", "qwen3_5_text"], "forked")
+MAIN = ["llama", "qwen3", "qwen3_moe", "gemma2", "gpt2", "qwen3_5_text", "bloom", "dynamic", "longrope"]
+
+
+@pytest.fixture
+def small_sizes(monkeypatch):
+    """So that short prompts cross every boundary."""
+    sizes = Sizes(chunk=13, group=6, logit_rows=3, batch=3, batch_tokens=60)
+    monkeypatch.setattr(Sizes, "fitting", lambda *_: sizes)
+
+
+def test_every_listed_model_type_is_tested():
+    assert TreePath.model_types <= KINDS.keys()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_scores_match_plain_passes(tiny, small_sizes, kind):
+    engine, reads = open_engine(tiny(kind)), forking_reads()
+    assert largest_gap(engine.score(reads, 9), plain_scores(plain_model(tiny(kind)), reads)) < 1e-4
+    # Whether Mamba's cache can take several tokens at once depends on the release of transformers.
+    assert engine.use(None)["path"] in (["forked", "plain"] if kind == "mamba" else [PATHS[kind]])
+
+
+@pytest.mark.parametrize("kind", [*MAIN, "gpt_oss", "mamba"])
+def test_greedy_replies_match_plain_passes(tiny, small_sizes, kind):
+    samples = greedy_samples()
+    assert_greedy(plain_model(tiny(kind)), samples, open_engine(tiny(kind)).generate(samples, 9, [], never))
+
+
+@pytest.mark.parametrize("kind", MAIN)
+def test_scores_match_with_an_adapter(tiny, tmp_path, kind):
+    adapter, reads = save_adapter(tiny(kind), tmp_path), forking_reads()
+    engine = open_engine(tiny(kind), adapter)
+    adapted = engine.score(reads, 4)
+    assert engine.use(adapter)["path"] == PATHS[kind]
+    assert largest_gap(adapted, plain_scores(plain_model(tiny(kind), adapter), reads)) < 1e-4
+    engine.use(None)
+    assert largest_gap(adapted, engine.score(reads, 4)) > 0.01
+
+
+@pytest.mark.parametrize(("kind", "trials"), [("qwen3", 12), ("lfm2", 4)])
+def test_random_tries(tiny, small_sizes, kind, trials):
+    engine, model, chance = open_engine(tiny(kind)), plain_model(tiny(kind)), random.Random(0)
+
+    def few(most):
+        return chance.choices([3, 4], k=chance.randint(1, most))
+
+    for _ in range(trials):
+        head = few(8)
+        reads = [Read(head + few(20)[1:], [few(4), few(4)]) for _ in range(5)]
+        shared = chance.randint(0, len(head))
+        assert largest_gap(engine.score(reads, shared), plain_scores(model, reads)) < 1e-4
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2", "lfm2"])
+def test_each_distinct_prefix_is_computed_once(tiny, small_sizes, kind):
+    engine, reads = open_engine(tiny(kind)), forking_reads()
+    fed = [(*read.context, *ids[:-1]) for read in reads for ids in read.continuations]
+    distinct = len({ids[:length] for ids in fed for length in range(1, len(ids) + 1)})
+    engine.score(reads, 9)
+    assert engine.totals() == {"tokens_computed": distinct}
+    engine.score(reads, 9)
+    assert engine.totals() == {"tokens_computed": 2 * distinct - 9}
+
+
+@pytest.mark.parametrize("kind", ["llama", "lfm2", "dynamic", "longrope"])
+def test_bits_do_not_depend_on_earlier_calls(tiny, kind):
+    reads, samples = forking_reads(), [Sample(read.context, 7, 1.0, 4) for read in forking_reads()]
+    fresh, used = open_engine(tiny(kind)), open_engine(tiny(kind))
+    used.score([Read([*reads[0].context, *tokens(90, 5)], [[4, 5]])], 9)
+    used.generate(samples[::-1], 9, [], never)
+    assert used.score(reads, 9) == fresh.score(reads, 9)
+    for seed in range(10):
+        used.score([Read(tokens(4, seed), [[4]])], 3)
+    assert used.generate(samples, 9, [], never) == fresh.generate(samples, 9, [], never)
+    assert used.score(reads, 9) == fresh.score(reads, 9)
+
+
+def test_a_long_request_leaves_the_prefix_as_it_was(tiny):
+    engine, reads = open_engine(tiny("llama")), forking_reads()
+    before = engine.score(reads, 9)
+    long = [Read([*reads[0].context, *tokens(4500, 5)], [[4, 5]])]
+    assert largest_gap(engine.score(long, 9), plain_scores(plain_model(tiny("llama")), long)) < 1e-4
+    assert engine.score(reads, 9) == before
+
+
+def test_a_path_that_disagrees_gives_way_to_a_slower_one(tiny, monkeypatch):
+    right = FusedPath._forward
+    monkeypatch.setattr(FusedPath, "_forward", lambda *call: right(*call) * 1.01)
+    engine, reads = open_engine(tiny("llama")), forking_reads()
+    assert engine.use(None)["path"] == "tree"
+    assert largest_gap(engine.score(reads, 0), plain_scores(plain_model(tiny("llama")), reads)) < 1e-4
+
+
+@pytest.mark.parametrize("kind", ["lfm2", "bloom"])
+def test_the_check_catches_a_model_that_the_tree_does_not_suit(tiny, monkeypatch, kind):
+    monkeypatch.setattr(TreePath, "model_types", {kind})
+    assert open_engine(tiny(kind)).use(None)["path"] == "forked"
+
+
+@pytest.mark.parametrize("capability", ["AVX512", "DEFAULT"])
+def test_weights_with_all_their_digits_are_not_rounded(tmp_path, monkeypatch, capability):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    folder, reads = save_model("llama", tmp_path, torch.float32), forking_reads()
+    assert largest_gap(open_engine(folder).score(reads, 9), plain_scores(plain_model(folder), reads)) < 2e-5
+
+
+@pytest.mark.parametrize("packed", [0, 10**9])
+@pytest.mark.parametrize(("kind", "dtype"), [("qwen3", "bfloat16"), ("gpt_neox", "float16")])
+def test_half_precision_keeps_float32_logits(tiny, monkeypatch, kind, dtype, packed):
+    monkeypatch.setattr(projections, "PACKED_PARAMETERS", packed)
+    engine = open_engine(tiny(kind), dtype=dtype)
+    reads = [Read(tokens(20, 0), [[token] for token in range(160)])]
+    [scores] = engine.score(reads, 0)
+    assert engine.use(None)["dtype"] == dtype and engine.use(None)["path"] == PATHS[kind]
+    assert 1e-5 < largest_gap([scores], plain_scores(plain_model(tiny(kind)), reads)) < 0.2
+    assert len(set(scores)) == len(scores), "logits in half precision would tie"
