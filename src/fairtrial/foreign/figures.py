@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairtrial.findings import Figure, Style
-from fairtrial.foreign.pairing import Pairing, Scored
-from fairtrial.foreign.runs import Row, Run
+from fairtrial.foreign.pairing import Pairing
+from fairtrial.foreign.runs import Row, Run, Scored
 from fairtrial.instruments.comparisons import holm_figures, paired_figures, ranged
 from fairtrial.stats import calibration, means
 from fairtrial.stats.draws import Resampling
@@ -27,7 +27,7 @@ class Scale:
     @classmethod
     def of(cls, runs: Sequence[Run], lower_is_better: bool) -> "Scale":
         rows = {row.score for run in runs for row in run.rows if row.score is not None}
-        items = {score for run in runs for _, score in run.items()[0]}
+        items = {score for run in runs for _, score in run.scored}
         return cls(
             all(0 <= one <= 1 for one in rows), items <= {0, 1} and not lower_is_better, lower_is_better
         )
@@ -47,8 +47,8 @@ class Scale:
 
 def arm_figures(arm: str, run: Run, scale: Scale, how: Resampling) -> dict[str, Figure]:
     """Over all the run's scored items, paired or not, so that they are the harness's own."""
-    items, unscored = run.items()
-    figures: dict[str, Figure] = {"n": len(items), "unscored": len(unscored)}
+    items = run.scored
+    figures: dict[str, Figure] = {"n": len(items), "unscored": len(run.unscored)}
     figures |= ranged(scale.name, scale.estimate(items, how))
     if scale.binary:
         figures["given.correct"] = sum(score == 1 for _, score in items)

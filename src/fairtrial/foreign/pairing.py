@@ -4,11 +4,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 from fairtrial.errors import BadInput
-from fairtrial.foreign.runs import Row, Run
+from fairtrial.foreign.runs import Row, Run, Scored
 from fairtrial.study.clusters import merged
 from fairtrial.study.values import listed
-
-Scored = tuple[Row, float]
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ def pair(a: Run, b: Run, *, ids_only: bool) -> Pairing:
                 f"{run.name}: it has no `id` column, and rows are never paired by position. Add one, or name"
                 " a column that tells the items apart with --id. Alone, the file gives its own figures."
             )
-    ours, theirs = ({row.item: (row, score) for row, score in run.items()[0]} for run in (a, b))
+    ours, theirs = ({row.item: (row, score) for row, score in run.scored} for run in (a, b))
     # Each harness hashes in its own way, so contents tell nothing across kinds.
     by_content = a.kind == b.kind and not ids_only
     shared = [item for item in ours if item in theirs]

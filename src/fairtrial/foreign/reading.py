@@ -32,7 +32,7 @@ def conclude(runs: Mapping[str, Run], pairing: Pairing | None, scale: Scale, how
 
 
 def _all_scored(run: Run) -> Check:
-    unscored = run.items()[1]
+    unscored = run.unscored
     detail = (
         f"In {run.name}, items without a score, which are left out: {len(unscored):,} ({listed(unscored)})."
     )
@@ -50,7 +50,7 @@ def _remarks(run: Run, mean: float | None) -> list[str]:
         remarks.append(
             f"{run.name}: no calibration is given, since some rows lack a confidence or a score of 0 or 1."
         )
-    items = [row for row, _ in run.items()[0]]
+    items = [row for row, _ in run.scored]
     if (units := len({row.cluster or (row.item,) for row in items})) < len(items):
         remarks.append(
             f"{run.name}: its {len(items):,} items count as {units:,} units, being identical or clustered."

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import fsum
 from typing import Literal
 
@@ -48,6 +49,10 @@ class Row:
     """An index into `probs`."""
 
 
+Scored = tuple[Row, float]
+"""An item's first scored row, and its mean score."""
+
+
 @dataclass
 class Run:
     name: str
@@ -65,18 +70,19 @@ class Run:
     """One that fails would void a study."""
     cautions: list[str] = field(default_factory=list)
 
-    def items(self) -> tuple[list[tuple[Row, float]], list[str]]:
-        """Each scored item's first row and mean score; and the items that have no score."""
-        epochs: dict[str, list[Row]] = {}
+    @cached_property
+    def scored(self) -> list[Scored]:
+        """Settled at first use, so not for a reader that is still filling the rows in."""
+        epochs: dict[str, tuple[Row, list[float]]] = {}
         for row in self.rows:
-            epochs.setdefault(row.item, []).append(row)
-        scored, unscored = [], []
-        for item, rows in epochs.items():
-            if scores := [row.score for row in rows if row.score is not None]:
-                scored.append((rows[0], fsum(scores) / len(scores)))
-            else:
-                unscored.append(item)
-        return scored, unscored
+            if row.score is not None:
+                epochs.setdefault(row.item, (row, []))[1].append(row.score)
+        return [(row, fsum(scores) / len(scores)) for row, scores in epochs.values()]
+
+    @cached_property
+    def unscored(self) -> list[str]:
+        scored = {row.item for row, _ in self.scored}
+        return list(dict.fromkeys(row.item for row in self.rows if row.item not in scored))
 
 
 def choose(name: str, option: str, offered: Iterable[str], wanted: str | None) -> str:
