@@ -1,13 +1,16 @@
 """report.html in a real browser."""
 
+import json
 from dataclasses import replace
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+import fairtrial
 from fairtrial.findings import Case
 from fairtrial.reports import html
 from tests.reports.samples import everywhere, plain
+from tests.scripted import write_study
 
 HOSTILE = (
     "$\\x$ \"'></pre></text></svg></title><script>window.ran=1</script><img src=a.png onerror=window.ran=1>"
@@ -46,6 +49,25 @@ def test_hostile_text_stays_text_even_with_no_policy(visit, bypass_csp):
     assert page.locator("svg text", has_text="$\\x$").count() > 5
     assert [request.url for request in page.requests()] == [page.url]
     assert page.page_errors() == []
+
+
+def test_a_study_of_hostile_items_and_labels(visit, script, tmp_path):
+    hostile = HOSTILE.replace("\x00\ud800", "")
+    items = [{"input": f"{at} {hostile}", "answer": ["plain", hostile][at % 2]} for at in range(4)]
+    study = {
+        "title": hostile,
+        "instrument": "choice",
+        "arms": {"one": {"model": "one", "label": hostile}, "two": {"model": "two"}},
+        "control": "one",
+        "sets": {"test": {"file": "items.json", "fields": {"input": "input", "answer": "answer"}}},
+    }
+    folder = write_study(tmp_path / "study", json.dumps(study), {"items.json": json.dumps(items)})
+    fairtrial.run(folder)
+    page = visit((folder / "report.html").read_text("utf-8"), bypass_csp=True)
+    assert hostile in page.locator(".case").first.text_content()
+    assert page.inner_text("h1") == hostile
+    assert page.evaluate("window.ran") is None
+    assert [request.url for request in page.requests()] == [page.url]
 
 
 def test_the_policy_stops_a_script_that_got_in(visit):

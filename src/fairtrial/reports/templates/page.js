@@ -15,7 +15,7 @@ if (search) {
     });
     document.getElementById("found").value = words.length ? `${found} of ${cases.length} match` : "";
     more.hidden = found <= most;
-    more.textContent = `Show the other ${found - most}`;
+    more.textContent = `${found - most} more`;
   };
   search.addEventListener("input", () => show(search.value.trim() ? Infinity : FIRST));
   more.addEventListener("click", () => show(Infinity));
