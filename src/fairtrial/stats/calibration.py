@@ -53,10 +53,14 @@ class Refit(NamedTuple):
     nll_after: float | None = None
 
 
-def reliability(confidence: ArrayLike, correct: ArrayLike) -> list[Bin]:
+def bins_of(confidence: ArrayLike) -> NDArray[np.intp]:
     """Ten equal bins, closed on the right. The first also takes a confidence of 0."""
+    return np.searchsorted(np.arange(1, BINS) / BINS, floats(confidence))
+
+
+def reliability(confidence: ArrayLike, correct: ArrayLike) -> list[Bin]:
     sure, right = floats(confidence), floats(correct)
-    place = np.searchsorted(np.arange(1, BINS) / BINS, sure)
+    place = bins_of(sure)
     members = [place == at for at in range(BINS)]
     return [
         Bin(at / BINS, (at + 1) / BINS, int(inside.sum()), _mean(sure[inside]), _mean(right[inside]))
