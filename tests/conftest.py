@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -41,3 +42,17 @@ def study(tmp_path, script):
 
     script.choose = knower_and_guesser
     return small_study(tmp_path / "study")
+
+
+def pytest_collection_modifyitems(items):
+    """The long tests go first, so that neither core is left waiting at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("xdist_group") is None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """CI installs every program, so there a skip is a failure, unless the test needs a GPU."""
+    report = yield
+    if report.skipped and os.environ.get("FAIRTRIAL_NO_SKIPS") and not item.get_closest_marker("gpu"):
+        report.outcome, report.longrepr = "failed", f"skipped in CI: {report.longrepr}"
+    return report

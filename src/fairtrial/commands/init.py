@@ -14,6 +14,8 @@ from fairtrial.study.load import nearest
 from fairtrial.study.schema import SCHEMA_FILE, schema_text
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+BORROWED = {"router": ("choice/adapter/*", "choice/test.csv")}
+"""Files that one example takes from another."""
 
 
 @dataclass(frozen=True)
@@ -38,18 +40,19 @@ def init(kind: str, folder: StudyPath) -> Initialised:
     if kind not in kinds:
         raise BadInput(f"There is no example `{kind}`. {nearest(kind, kinds)}")
     source, target = EXAMPLES / kind, Path(folder)
-    names = sorted(
-        file.relative_to(source).as_posix()
-        for file in source.rglob("*")
+    found = [file for pattern in (f"{kind}/**/*", *BORROWED.get(kind, ())) for file in EXAMPLES.glob(pattern)]
+    names = {
+        Path(*file.relative_to(EXAMPLES).parts[1:]).as_posix(): file
+        for file in sorted(found)
         if file.is_file() and "__pycache__" not in file.parts
-    )
+    }
     if present := [name for name in (*names, SCHEMA_FILE, "evidence") if (target / name).exists()]:
         raise BadInput(f"{target / present[0]} already exists. Give `init` a new folder.")
     text = (source / NAME).read_text(encoding="utf-8")
     try:
-        for name in names:
+        for name, file in names.items():
             (target / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(source / name, target / name)
+            shutil.copyfile(file, target / name)
         (target / NAME).write_bytes(f"# yaml-language-server: $schema={SCHEMA_FILE}\n{text}".encode())
         study_type = instrument_type(parse(text).values["instrument"]).study_type
         (target / SCHEMA_FILE).write_bytes(schema_text(study_type).encode())

@@ -117,10 +117,8 @@ def _title(comparison: str) -> str:
 
 def plan(set_name: str, units: int, noun: str, level: float) -> str:
     """What a paired comparison on so many independent units can detect. `level` is its share of the study's."""
-    smallest = detectable(units, level)
-    reach = (
-        "are too few to detect any difference"
-        if smallest is None
-        else f"can detect a difference of about {100 * smallest:.{0 if smallest >= 0.03 else 1}f} points"
-    )
-    return f"{set_name}: these {units:,} {noun} {reach} at 80% power; 5 points needs about {needed(0.05, level):,}."
+    smallest, enough = detectable(units, level), f"5 points needs about {needed(0.05, level):,}"
+    if smallest is None:
+        return f"{set_name}: the {noun}, {units} in all, are too few to detect any difference; {enough}."
+    points = f"{100 * smallest:.{0 if smallest >= 0.03 else 1}f}"
+    return f"{set_name}: these {units:,} {noun} can detect about {points} points at 80% power; {enough}."

@@ -233,7 +233,7 @@ def test_timing_sends_one_request_at_a_time_after_three_warm_ups(tmp_path, scrip
 
 def test_a_low_option_mass_is_said_beside_the_score(study, script):
     script.choose = lambda arm, request: [value - 12 for value in Script().choose(arm, request)]
-    assert "not answering in this form" in str(fairtrial.run(study))
+    assert "not answering in this form" in " ".join(str(fairtrial.run(study)).split())
 
 
 def test_code_that_rules_an_answer_out_has_no_nll(study, script):

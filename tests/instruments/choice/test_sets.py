@@ -9,7 +9,7 @@ from tests.studies import favouring, lines
 
 
 def one_set(folder, keys, content, name="items.csv", arm=""):
-    study = f"instrument: choice\nresamples: 1000\narms: {{a: {{model: m{arm}}}}}\nsets: {{s: {{file: {name}, {keys}}}}}"
+    study = f"instrument: choice\narms: {{a: {{model: m{arm}}}}}\nsets: {{s: {{file: {name}, {keys}}}}}"
     return write_study(folder, study, {name: content} if content else {})
 
 

@@ -6,7 +6,9 @@ import numpy as np
 
 from fairtrial.instruments.choice.readings import Readings
 from fairtrial.instruments.choice.scores import Figures, Scorer, under
+from fairtrial.instruments.comparisons import ranged
 from fairtrial.stats import calibration
+from fairtrial.stats.means import share
 
 THRESHOLDS = (50, 60, 70, 80, 90)
 MOST_CONFIDENT = (50, 70)
@@ -26,8 +28,10 @@ def calibration_figures(scorer: Scorer, readings: Readings | None) -> Figures:
     }
     tables: Figures = {}
     for number, one in enumerate(calibration.reliability(confidence, right), 1):
+        inside = np.flatnonzero(calibration.bins_of(confidence) == number - 1)
+        accuracy = share(right[inside], [scorer.clusters[at] for at in inside.tolist()], scorer.how.level)
         tables |= under(
-            f"bin.b{number}", {"n": one.n, "confidence": one.confidence, "accuracy": one.accuracy}
+            f"bin.b{number}", {"n": one.n, "confidence": one.confidence, **ranged("accuracy", accuracy)}
         )
     for threshold in THRESHOLDS:
         tables |= under(

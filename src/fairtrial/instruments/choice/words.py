@@ -33,11 +33,16 @@ def contamination_reading(low: Figure) -> str:
 
 
 def cautions(reckoning: Reckoning) -> list[str]:
-    said = []
+    said, evasive = [], []
     for name in reckoning.scorers:
         for arm in reckoning.study.arms:
             said += [f"On {name}, {arm} {caution}." for caution in _arm_cautions(reckoning, name, arm)]
-    return said
+            if (
+                mass := reckoning.figures.get(f"{name}.{arm}.option_mass_floor")
+            ) is not None and mass < LOW_MASS:
+                evasive.append(f"{arm} on {name} ({'under 0.1%' if mass < 0.001 else f'{mass:.1%}'})")
+    low_mass = f"Little probability went to the options, so the model was not answering in this form: {', '.join(evasive)}."
+    return [low_mass, *said] if evasive else said
 
 
 def _arm_cautions(reckoning: Reckoning, set_name: str, arm: str) -> Iterator[str]:
@@ -46,9 +51,6 @@ def _arm_cautions(reckoning: Reckoning, set_name: str, arm: str) -> Iterator[str
 
     if reckoning.recordings.count(arm, set_name):
         yield "is a published count: it is shown, and not tested as a pair"
-    if (mass := figure("option_mass_floor")) is not None and mass < LOW_MASS:
-        size = "under 0.1%" if mass < 0.001 else f"only {mass:.1%}"
-        yield f"put {size} of its probability on the options: it was not answering in this form"
     if (p := figure("below_chance_p")) is not None and p < reckoning.study.level:
         yield f"is below chance (one-sided p = {p:.2g}): check the answers and `answer_as`"
     if rows := figure("censored"):

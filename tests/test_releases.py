@@ -1,0 +1,65 @@
+"""What a stranger installs, and what every later release must still verify."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import fairtrial
+from tests.manual import ROOT
+from tests.studies import FIXTURES, git
+
+KINDS = ("choice", "duel", "task")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_format_1_study_verifies_and_gives_the_same_figures(kind, tmp_path):
+    found = fairtrial.verify(FIXTURES / kind)
+    assert (found.failures, found.status, "rows" in found.unchecked) == ([], "valid", False)
+    published = json.loads((FIXTURES / kind / "results.json").read_text())["figures"]
+    figures = fairtrial.report(shutil.copytree(FIXTURES / kind, tmp_path / kind)).figures
+    assert {name: figures[name] for name in published} == pytest.approx(published, abs=1e-9)
+
+
+@pytest.mark.xdist_group("install")
+def test_a_wheel_without_torch_verifies_a_clone_made_with_autocrlf(tmp_path, program):
+    program("git")
+
+    def run(*arguments):
+        return subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+
+    pip = (sys.executable, "-m", "pip", "--quiet")
+    assert run(*pip, "wheel", "--no-deps", ROOT).returncode == 0
+    assert run(sys.executable, "-m", "venv", "--without-pip", "env").returncode == 0
+    pins = ("--no-compile", "--constraint", ROOT / "constraints.txt")
+    installed = run(*pip, "--python", "env/bin/python", "install", *pins, *tmp_path.glob("*.whl"))
+    assert installed.returncode == 0, installed.stderr
+    assert run("env/bin/python", "-c", "import torch").returncode == 1
+
+    shutil.copytree(FIXTURES, tmp_path / "published")
+    for step in (["init"], ["add", "."], ["commit", "-m", "Publish"]):
+        git(tmp_path / "published", "-c", "core.autocrlf=true", *step)
+    git(tmp_path, "-c", "core.autocrlf=true", "clone", "published", "clone")
+    for arguments in (
+        *(["verify", f"clone/{kind}"] for kind in KINDS),
+        ["report", "clone/choice"],
+        ["init", "choice", "new"],
+    ):
+        done = run("env/bin/fairtrial", *arguments)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    (tmp_path / "scores.csv").write_text("id,score\na,1\nb,0\n")
+    assert (
+        json.loads(run("env/bin/fairtrial", "compare", "scores.csv", "--json").stdout)["figures"][
+            "data.a.accuracy"
+        ]
+        == 0.5
+    )
+    refused = run("env/bin/fairtrial", "run", "new")
+    assert (refused.returncode, "`local` extra" in refused.stderr, "Traceback" in refused.stderr) == (
+        2,
+        True,
+        False,
+    )

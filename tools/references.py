@@ -1,0 +1,138 @@
+"""Writes the manual's two references from the code. `make references` runs it, and a test holds them current."""
+
+import json
+import types
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from fairtrial.foreign.glossary import GLOSSARY
+from fairtrial.instruments.registry import INSTRUMENTS, instrument_type
+from fairtrial.study import arms
+from fairtrial.study.spec import Fields, SetKeys, Study
+
+DOCS = Path(__file__).parents[1] / "docs"
+_GENERATED = "<!-- Generated from the code by `make references`. -->\n"
+_STUDY = """# The study file
+
+`DIR/study.yaml` is YAML 1.2 in UTF-8, of at most 1 MB, 20 levels and 100,000 values. A value is read as the word that
+was typed, so `no`, `007` and `1.10` stay words. An unknown key is an error. Paths are relative to DIR. `fairtrial init`
+writes `study.schema.json` beside the study, with the comment that makes YAML editors complete and check these keys.
+
+Names of sets and arms match `[a-z][a-z0-9_]*`. They may not hold the word `vs` or be one of Python's keywords, since a
+claim could not use them.
+
+`every_arm` holds keys that are merged into each arm. An arm's own key wins, and `null` removes an inherited one. An arm
+of another kind than `every_arm`, or on another kind of server, inherits nothing.
+"""
+_FIGURES = """# Figures and claims
+
+Every number that a study yields is a figure with a dotted name, known before any model call: `fairtrial check DIR`
+lists them. Accuracies and pass rates are shares from 0 to 1. An undefined figure is `null`. A figure with an interval
+also has `_low` and `_high`. In the tables, a word in capitals stands for a name.
+
+A claim is a condition on figures:
+
+```yaml
+claims:
+  adapter_helps:
+    when: test.tuned_vs_base.diff > 0 and test.tuned_vs_base.p_holm < 0.05
+    required: true
+```
+
+It may use numbers, `true`, `false`, comparisons, `+ - * /`, `and`, `or`, `not`, `min`, `max` and `abs`, in up to 2,000
+characters. Values within a relative 1e-12 are equal, so rounding error decides nothing. A claim ends `met`, `not met`,
+or `void` when a figure that it uses is `null`. It is flagged `tie_dependent` where another way of breaking exact ties
+could change that, and `post_hoc` as [Evidence](evidence.md#amendments) describes.
+"""
+_WORDS = {str: "text", int: "integer", float: "number", bool: "true or false"}
+
+
+def study_file() -> str:
+    parts = [_STUDY, _table("Every study", Study, skip=("arms", "sets"))]
+    parts.append(_table("Every set", SetKeys, "sets.NAME."))
+    parts.append(_table("Every arm that is prompted", arms.PromptedArm))
+    for kind in (arms.LocalArm, arms.ServerArm, arms.CommandArm, arms.PythonArm):
+        parts.append(_table(f"`{kind.kind}:` arms", kind, known=(arms.PromptedArm,)))
+    parts.append(_table("`recorded:` arms", arms.RecordedArm))
+    for name in INSTRUMENTS:
+        study = instrument_type(name).study_type
+        parts.append(_table(f"`instrument: {name}`", study, known=(Study, SetKeys, Fields)))
+    return _GENERATED + "\n".join(parts)
+
+
+def figures() -> str:
+    glossaries = {name: instrument_type(name).glossary for name in INSTRUMENTS} | {"compare": GLOSSARY}
+    parts = [_FIGURES]
+    for name, glossary in glossaries.items():
+        rows = "".join(f"| `{figure}` | {_cell(meaning)} |\n" for figure, meaning in glossary.items())
+        parts.append(f"## {name}\n\n| figure | meaning |\n|---|---|\n{rows}")
+    return _GENERATED + "\n".join(parts)
+
+
+def _table(
+    title: str,
+    keys: type[BaseModel],
+    prefix: str = "",
+    known: tuple[type[BaseModel], ...] = (),
+    skip: tuple[str, ...] = (),
+) -> str:
+    rows = "".join(_rows(keys, prefix, known, skip))
+    return f"## {title}\n\n| key | value | default | meaning |\n|---|---|---|---|\n{rows}"
+
+
+def _rows(
+    keys: type[BaseModel], prefix: str, known: tuple[type[BaseModel], ...], skip: tuple[str, ...] = ()
+) -> Iterator[str]:
+    inherited = {
+        name: field for base in known if issubclass(keys, base) for name, field in base.model_fields.items()
+    }
+    for name, field in keys.model_fields.items():
+        if name not in inherited or (
+            field.description != inherited[name].description and name not in Study.model_fields
+        ):
+            yield f"| `{prefix}{name}` | {_kind(field.annotation)} | {_default(field)} | {_cell(field.description)} |\n"
+        if name not in skip and (name not in inherited or field.annotation != inherited[name].annotation):
+            for inner, step in _blocks(field.annotation):
+                yield from _rows(inner, f"{prefix}{name}.{step}", known)
+
+
+def _blocks(annotation: Any, step: str = "") -> Iterator[tuple[type[BaseModel], str]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        if not issubclass(annotation, arms.ArmKeys):
+            yield annotation, step
+        return
+    for inner in get_args(annotation):
+        yield from _blocks(inner, "NAME." if get_origin(annotation) in (dict, Mapping) else step)
+
+
+def _kind(annotation: Any) -> str:
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        return _kind(inner[0])
+    if origin is Literal:
+        return ", ".join(f"`{word}`" for word in inner)
+    if origin in (Union, types.UnionType):
+        return " or ".join(dict.fromkeys(_kind(one) for one in inner if one is not types.NoneType))
+    return "list" if origin in (list, tuple) else _WORDS.get(annotation, "keys")
+
+
+def _default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    plain = isinstance(field.default, str | int | float)
+    return f"`{_cell(json.dumps(field.default, ensure_ascii=False))}`" if plain else ""
+
+
+def _cell(text: str | None) -> str:
+    return " ".join((text or "").split()).replace("|", "\\|")
+
+
+PAGES = {"study-file.md": study_file, "figures.md": figures}
+
+if __name__ == "__main__":
+    for page, write in PAGES.items():
+        (DOCS / page).write_text(write(), encoding="utf-8")
