@@ -28,8 +28,9 @@ def test_what_a_test_is_about_is_kept():
     assert repeatable(said, {}) == said
 
 
-def test_the_longest_path_is_replaced_first():
-    assert repeatable("/h/u/env/a /h/u/b", {"/h/u": "~", "/h/u/env": "<python>"}) == "<python>/a ~/b"
+def test_whole_paths_are_replaced_and_the_longest_first():
+    said = repeatable("/h/u/env/a -I/h/u/b x/h/u /h/us", {"/h/u": "~", "/h/u/env": "<python>"})
+    assert said == "<python>/a -I~/b x/h/u /h/us"
 
 
 @pytest.mark.parametrize("chars", [50, 51, 999, 1000])

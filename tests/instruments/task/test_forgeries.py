@@ -173,10 +173,12 @@ def test_no_row_may_point_at_a_missing_text(folder):
 def test_only_replay_exposes_a_forged_grade_or_another_model(tmp_path, script, program):
     program("bwrap")
     script.generate = lambda arm, request: WRONG
-    fairtrial.run(make(tmp_path, "", "a", "{pack: {context: pack.md}}"))
+    fairtrial.run(make(tmp_path, "task: {grader: {mounts: [lib]}}", "a", "{pack: {}}", files={"lib/x": "1"}))
+    (tmp_path / "lib/x").write_text("2")
+    assert fairtrial.verify(tmp_path, replay=1, yes=True).exit_code == 0
     forge_round(tmp_path, 0, lambda one: {"outcome": "passed"})
     assert fairtrial.verify(tmp_path).exit_code == 0
     script.generate = lambda arm, request: RIGHT
     found = "\n".join(failures(tmp_path, replay=1, yes=True))
-    assert "stored as `passed`, and now ends `failed`" in found
+    assert "stored as `passed`, and now ends `failed`. The toolchain here is not the registered one" in found
     assert "another reply than the stored one" in found

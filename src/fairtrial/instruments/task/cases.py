@@ -35,7 +35,9 @@ def case(name: str, tasks: ItemSet, place: int, results: Mapping[str, ArmResult]
         elif result.final is not None:
             outcomes[arm] = "passed" if result.final[place] else "failed"
     headline = " ".join(next(iter(asked.values()), item).split())
-    return Case(name, item, headline[:160], outcomes, [(head, cut(text, MAX_TEXT)) for head, text in texts])
+    return Case(
+        name, item, headline[:MAX_TEXT], outcomes, [(head, cut(text, MAX_TEXT)) for head, text in texts]
+    )
 
 
 def _outcome(rows: Sequence[CellRow]) -> str:
@@ -51,6 +53,8 @@ def _replies(arm: str, rows: Sequence[CellRow], blobs: Blobs) -> Iterator[tuple[
     mostly_passed = 2 * sum(row.passed for row in rows) >= len(rows)
     row = next(row for row in rows if row.passed == mostly_passed)
     last = row.rounds[-1]
-    yield f"{arm}: reply in round {len(row.rounds) - 1} of draw {row.draw}", blobs.get(last.reply) or ""
+    when = f"retry {len(row.rounds) - 1}" if len(row.rounds) > 1 else "the first try"
+    draw = f", draw {row.draw + 1} of {len(rows)}" if len(rows) > 1 else ""
+    yield f"{arm}: reply on {when}{draw}", blobs.get(last.reply) or ""
     if last.output:
         yield f"{arm}: the grader", blobs.get(last.output) or ""

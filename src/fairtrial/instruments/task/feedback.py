@@ -4,10 +4,10 @@ import re
 from collections.abc import Mapping
 
 _TIME_UNIT = r" ?(?:[nµum]?s|secs?|seconds?|milliseconds?)\b"
+_CONTROL = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\r(?=\n)|\x00")
 _UNREPEATABLE = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
-        (r"\x1b\[[0-9;?]*[A-Za-z]|\r(?=\n)|\x00", ""),
         (r"\b0x[0-9a-fA-F]{9,16}\b|(?<= at )0x[0-9a-fA-F]{6,}\b", "<address>"),
         (
             r"/tmp/(?:pytest-of-[^/\s]+/pytest-\d+|(?:\.?tmp|go-build|rustc|cc)[\w.]{6,}|[\w-]+-\w{6}\b)",
@@ -33,12 +33,20 @@ _UNREPEATABLE = [
 
 def repeatable(output: str, stand_ins: Mapping[str, str]) -> str:
     """`stand_ins` gives what to write for each text of this run or this machine, such as a path."""
+    output = _CONTROL.sub("", output)
     if stand_ins:
-        longest_first = "|".join(map(re.escape, sorted(stand_ins, key=len, reverse=True)))
+        longest_first = "|".join(map(_whole, sorted(stand_ins, key=len, reverse=True)))
         output = re.sub(longest_first, lambda found: stand_ins[found[0]], output)
     for pattern, replacement in _UNREPEATABLE:
         output = pattern.sub(replacement, output)
     return output.strip()
+
+
+def _whole(text: str) -> str:
+    """The home `/root` is no part of `tree/root` or `/roots`."""
+    if not text.startswith("/"):
+        return re.escape(text)
+    return rf"(?<![a-z0-9_.]){re.escape(text)}" + ("" if text.endswith("/") else r"(?![\w-])")
 
 
 def cut(output: str, chars: int) -> str:

@@ -16,7 +16,7 @@ from fairtrial.stats.estimate import NOTHING
 from fairtrial.stats.means import share
 from fairtrial.stats.paired import ratio
 from fairtrial.stats.proportions import wilson
-from fairtrial.study.arms import Count, RecordedArm
+from fairtrial.study.arms import Count, LocalArm, RecordedArm, ServerArm
 from fairtrial.study.slugs import slugs
 
 T = TypeVar("T")
@@ -35,7 +35,9 @@ class ArmResult:
 
 
 def in_money(study: TaskStudy, *arms: str) -> bool:
-    return all(getattr(study.arms[arm], "prices", None) for arm in arms)
+    """A command gives no token counts to price."""
+    kinds = [study.arms[arm] for arm in arms]
+    return all(isinstance(arm, LocalArm | ServerArm) and arm.prices for arm in kinds)
 
 
 class SetFigures:
@@ -76,7 +78,7 @@ class SetFigures:
             figures |= _counts(result.cells) | _costs(result.cells)
             for number in range(self._study.task.rounds):
                 figures |= self._rate(
-                    f"round.r{number}.pass_rate", result.cells and result.cells.passed_by(number)
+                    f"round.r{number}.pass_rate", result.cells.passed_by(number) if result.cells else None
                 )
         for slug, places in self._groups.items():
             figures[f"group.{slug}.n"] = None if result.final is None else len(places)

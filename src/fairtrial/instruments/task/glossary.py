@@ -42,7 +42,7 @@ GLOSSARY = {
     ),
     "SET.A_vs_B.group.SLUG.FIGURE": "The comparison on `pass_final` within a group, with no `p_holm`.",
     "SET.A_vs_B.cost_ratio": (
-        "A's cost over B's: in money where both arms have `prices`, else in characters sent. "
+        "A's cost over B's: in money where both arms have `prices` and neither is a command, else in characters sent. "
         f"Unanswered sendings are left out of every ratio. {_RANGED}"
     ),
     "SET.A_vs_B.chars_ratio": f"The same, always in characters. {_RANGED}",

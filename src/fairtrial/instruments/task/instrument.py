@@ -155,10 +155,11 @@ class Task(Instrument[TaskStudy]):
         return Reading(self._script(pass_), self._grader(bench.site), self._accounts, bench).rows(unit)
 
     def replay(self, pass_: Pass, unit: Unit, rows: Sequence[Any], bench: Bench) -> list[str] | None:
-        if self._opened is None:
-            self.recheck(bench.site)
         script, grader = self._script(pass_), self._grader(bench.site)
         differences = regraded(script, rows, grader, bench.blobs)
+        # Another toolchain is no fault in the record, but it may be why a grade differs.
+        if differences and (moved := grader.toolchain.changes(self.facts["toolchain"])):
+            differences[0] += f" The toolchain here is not the registered one: {moved}."
         if isinstance(pass_.model, LocalArm):
             differences += regenerated(script, rows, bench)
         return differences

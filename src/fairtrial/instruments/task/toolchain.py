@@ -140,10 +140,7 @@ class Toolchain:
             ),
         ]
 
-    def require(self, registered: Json) -> None:
-        paths = [Path(shutil.which(self.command[0]) or os.devnull)]
-        paths += [path for mount in self._mounts.values() for path in mount.pinned_paths()]
-        dates = {path: _date(path) for path in paths}
+    def changes(self, registered: Json) -> str:
         now, moved = self.facts(), []
         if now["version"] != registered["version"]:
             moved.append(f"its version was `{registered['version']}` and is now `{now['version']}`")
@@ -152,9 +149,15 @@ class Toolchain:
                 before, after = pins.get(name, "absent"), now["mounts"][mount].get(name, "absent")
                 if before != after:
                     moved.append(f"in `{self._site.reveal(mount)}`, {name} was {before} and is now {after}")
-        if moved:
+        return "; ".join(moved)
+
+    def require(self, registered: Json) -> None:
+        paths = [Path(program)] if (program := shutil.which(self.command[0])) else []
+        paths += [path for mount in self._mounts.values() for path in mount.pinned_paths()]
+        dates = {path: _date(path) for path in paths}
+        if moved := self.changes(registered):
             raise Refused(
-                f"The grader's toolchain has moved since registration: {'; '.join(moved)}. "
+                f"The grader's toolchain has moved since registration: {moved}. "
                 "Restore it, or `fairtrial amend`, which runs every pass again."
             )
         self._registered, self._dates = registered, dates
