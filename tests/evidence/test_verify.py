@@ -118,8 +118,9 @@ def test_a_careless_forgery_fails(study, change, words):
     assert words in "\n".join(fairtrial.verify(study).failures)
 
 
-def test_a_consistent_forgery_passes_verify_and_fails_replay(study):
+def test_a_consistent_forgery_passes_verify_and_fails_replay(study, script):
     fairtrial.run(study)
+    script.version = "a later library"
     assert fairtrial.verify(study, replay=4).checked["replayed units"] == 4
 
     def reversed_readings(rows):
@@ -157,6 +158,15 @@ def test_a_newer_format_asks_for_an_upgrade(study):
     rehash(study, [first | {"format": 2}, *rest])
     with pytest.raises(fairtrial.BadInput, match="format 2"):
         fairtrial.verify(study)
+
+
+def test_a_journal_cut_short_never_costs_rows(study):
+    fairtrial.run(study)
+    rehash(study, journal(study)[:1])
+    before = written(study)
+    with pytest.raises(fairtrial.Refused, match="no journal entry lists it"):
+        fairtrial.run(study)
+    assert written(study) == before
 
 
 def test_a_lost_journal_is_never_a_fresh_start(study, script):

@@ -113,6 +113,15 @@ def test_a_stop_is_journalled_and_resumes_to_the_same_rows(study, script, tmp_pa
     assert fairtrial.verify(study).failures == []
 
 
+def test_a_void_pass_outranks_a_later_stop(study, script):
+    def failing(arm, request):
+        raise fairtrial.errors.Void("NaN") if arm == "guesser" else fairtrial.Stopped("down")
+
+    script.choose = failing
+    with pytest.raises(fairtrial.Refused, match=r"(?s)test\.base is void.*also stopped"):
+        fairtrial.run(study)
+
+
 def test_rows_edited_during_a_stop_are_refused(study, script):
     rows = stopped(study, script, fairtrial.Stopped("down"))
     rows.write_bytes(rows.read_bytes().replace(b'"choice":0', b'"choice":1', 1))

@@ -13,6 +13,7 @@ from fairtrial.registration.git import witness
 from fairtrial.registration.trial import StudyPath, study_folder
 from fairtrial.reports.results import Results
 from fairtrial.runner.loop import Run
+from fairtrial.runner.progress import say
 
 
 @dataclass(frozen=True)
@@ -50,4 +51,6 @@ def run(
                 running.execute()
                 if dry:
                     return DryRun(f"evidence/dry/{len(history.dry_runs) - 1}", running.rows)
-        return publish(writer)
+        results = publish(writer)
+        say(f"Wrote results.json, results.md and report.html in {folder}\n")
+        return results

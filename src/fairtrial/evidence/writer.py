@@ -72,7 +72,7 @@ class Writer:
 
     def _reread(self) -> History:
         history = History.read(self.folder)
-        _cut_to_whole_lines(self.folder / JOURNAL)
+        disk.cut(self.folder / JOURNAL, _whole_lines(self.folder / JOURNAL))
         return history
 
     def append(self, entry: Entry) -> None:
@@ -101,12 +101,16 @@ class Writer:
         return {path: Pin.of_file(self.folder / path) for path in paths if (self.folder / path).is_file()}
 
     def rewind(self, name: str) -> None:
-        """Put an unfinished pass's files back to what the journal last said of them."""
-        for path in pass_paths(name):
+        """An unfinished pass's files must be as the journal last saw them, but for an uncommitted tail."""
+        rows, ledger = pass_paths(name)
+        for path, size in (
+            (rows, committed(self.folder / rows)[0]),
+            (ledger, _whole_lines(self.folder / ledger)),
+        ):
             pin = self.history.files.get(path)
-            if pin is not None and not self._starts_as(path, pin):
-                raise Refused(f"{self.history.fault(path)} Restore it, or start a new study.")
-            disk.cut(self.folder / path, pin.size if pin else 0)
+            if size != (pin.size if pin else 0) or (pin and not self._starts_as(path, pin)):
+                raise Refused(f"{self.history.fault(path)} Restore it and the journal, or start a new study.")
+            disk.cut(self.folder / path, size)
 
     def _starts_as(self, path: str, pin: Pin) -> bool:
         if not (self.folder / path).is_file():
@@ -134,7 +138,7 @@ class Writer:
             if all(self._starts_as(path, history.files[path]) for path in paths if path in history.files):
                 size, rows[name] = committed(self.folder / paths[0])
                 disk.cut(self.folder / paths[0], size)
-                _cut_to_whole_lines(self.folder / paths[1])
+                disk.cut(self.folder / paths[1], _whole_lines(self.folder / paths[1]))
                 files |= self.pins(paths)
         entry = (
             RunEnded() if stop is None else RunStopped(scrub(stop, self.folder), rows if dry is None else {})
@@ -143,6 +147,5 @@ class Writer:
         self.append(entry)
 
 
-def _cut_to_whole_lines(path: Path) -> None:
-    if path.is_file():
-        disk.cut(path, path.read_bytes().rfind(b"\n") + 1)
+def _whole_lines(path: Path) -> int:
+    return path.read_bytes().rfind(b"\n") + 1 if path.is_file() else 0

@@ -92,14 +92,17 @@ class Drift:
         return self._seen[path][1]
 
 
-def require_model(provider: Provider[Arm], name: str, arm: Arm, registered: ModelPin) -> None:
+def require_model(
+    provider: Provider[Arm], name: str, arm: Arm, registered: ModelPin, *, files_only: bool = False
+) -> ModelPin:
+    """The model as it is now. Library versions bind a run and never a replay, which asks for `files_only`."""
     ways = f"Ways on: restore it, since --pinned has no copy of a model; {_AMEND}"
     provider.abilities(arm)
     try:
         found = provider.pin(arm, registered)
     except BadInput as error:
         raise Refused(f"The model of {name} is no longer as registered:", *error.faults, ways) from None
-    before, now = registered.files | registered.facts, found.files | found.facts
+    before, now = (pin.files | ({} if files_only else pin.facts) for pin in (registered, found))
     changes = [
         (
             f"{key} of {name} changed after registration: registered as {before.get(key, 'absent')}; now "
@@ -110,3 +113,4 @@ def require_model(provider: Provider[Arm], name: str, arm: Arm, registered: Mode
     ]
     if changes:
         raise Refused(*changes, ways)
+    return found

@@ -23,14 +23,12 @@ def require_pins(trial: Trial, providers: Providers, pass_: Pass) -> None:
         require_model(providers.of(pass_.model), pass_.arm, pass_.model, trial.lock.models[pass_.arm])
 
 
-def open_model(trial: Trial, providers: Providers, pass_: Pass) -> Model | None:
-    if pass_.model is None:
+def open_model(trial: Trial, providers: Providers, pass_: Pass, *, replay: bool = False) -> Model | None:
+    if (arm := pass_.model) is None:
         return None
-    provider, sealed = providers.of(pass_.model), trial.site.study.sets[pass_.set].sealed
-    provider.abilities(pass_.model)
-    model = provider.open(pass_.model, trial.lock.models[pass_.arm], sealed=sealed, fresh=pass_.fresh)
-    require_pins(trial, providers, pass_)
-    return Screened(model)
+    provider, sealed = providers.of(arm), trial.site.study.sets[pass_.set].sealed
+    pin = require_model(provider, pass_.arm, arm, trial.lock.models[pass_.arm], files_only=replay)
+    return Screened(provider.open(arm, pin, sealed=sealed, fresh=pass_.fresh))
 
 
 def stored_units(trial: Trial, pass_: Pass, file: Path) -> Iterator[list[Any]]:

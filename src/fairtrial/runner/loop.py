@@ -70,6 +70,8 @@ class Run:
             raise self._stop(Stopped("The run was interrupted.")) from None
         except OSError as error:
             raise self._stop(disk_stop(error)) from None
+        except Stopped as error:
+            raise self._stop(error) from None
         except Exception as error:
             self._stop(error)
             raise
@@ -86,7 +88,8 @@ class Run:
             self._writer.end_run(reason)
         except OSError:
             self._progress.note("The stop could not be journalled now. The next command will do it.")
-        return error
+        voids = [f"{name} is void: {why}" for name, why in self._voids.items() if why]
+        return Refused(*voids, f"The run also stopped: {reason}") if voids else error
 
     def _run_groups(self) -> None:
         try:

@@ -78,7 +78,7 @@ def _draw(sizes: dict[str, int], count: int) -> dict[str, set[int]]:
 def _replay_pass(
     trial: Trial, providers: Providers, pass_: Pass, numbers: set[int], replayed: Replayed
 ) -> None:
-    model = open_model(trial, providers, pass_)
+    model = open_model(trial, providers, pass_, replay=True)
     receipt = model.start(trial.lock.passes[pass_.name].shared_tokens, None) if model else {}
     blobs = BlobStore(trial.folder.path, trial.instrument.sets[pass_.set].seal, keep=False)
     awaited = awaited_rows(trial, pass_)

@@ -17,9 +17,14 @@ def differences(pass_: Pass, published: Sequence[Any], again: Sequence[Any], rec
     tolerance = FLOAT32_TOLERANCE if precise else LOOSE_TOLERANCE
     found = []
     for old, new in zip(published, again, strict=True):
-        gap = max(abs((a or 0) - (b or 0)) for a, b in zip(old.probs, new.probs, strict=True))
-        if gap > tolerance:
+        gap, log_gap = _gap(old.probs, new.probs), _gap(old.logprobs, new.logprobs)
+        if gap > tolerance or (precise and log_gap > 10 * tolerance):
             found.append(
-                f"item {old.item}, reading {old.reading}: a probability differs by {gap:.2g}, over {tolerance:g}."
+                f"item {old.item}, reading {old.reading}: its probabilities differ by up to {gap:.2g}, "
+                f"and their logarithms by up to {log_gap:.2g}."
             )
     return found
+
+
+def _gap(old: Sequence[float | None], new: Sequence[float | None]) -> float:
+    return max(abs((ours or 0) - (theirs or 0)) for ours, theirs in zip(old, new, strict=True))

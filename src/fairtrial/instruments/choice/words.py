@@ -41,7 +41,7 @@ def cautions(reckoning: Reckoning) -> list[str]:
                 mass := reckoning.figures.get(f"{name}.{arm}.option_mass_floor")
             ) is not None and mass < LOW_MASS:
                 evasive.append(f"{arm} on {name} ({'under 0.1%' if mass < 0.001 else f'{mass:.1%}'})")
-    low_mass = f"Little probability went to the options, so the model was not answering in this form: {', '.join(evasive)}."
+    low_mass = f"The option mass is low, so the model was not answering in this form: {', '.join(evasive)}."
     return [low_mass, *said] if evasive else said
 
 
