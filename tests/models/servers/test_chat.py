@@ -237,3 +237,19 @@ def test_the_vendors_own_clients_accept_the_stand_ins(openai, anthropic, started
     assert (
         anthropic.calls[-1].headers["anthropic-version"] == anthropic.calls[-2].headers["anthropic-version"]
     )
+
+
+def test_ollama_behind_a_gateway_is_treated_as_any_other_server(openai, started):
+    openai.fingerprint = "fp_ollama"
+    model = started("openai", openai.url)
+    assert model.generate([generate()])[0].text == "OK"
+    assert checks(model.finish())["prompts were read whole"] is None
+
+
+def test_an_error_that_quotes_the_request_drops_one_field(openai, started):
+    model = started("openai", openai.url)
+    openai.faults.append(
+        error(400, "reasoning_effort: bad value in {reasoning_effort, chat_template_kwargs}")
+    )
+    model.choose([choose()])
+    assert "chat_template_kwargs" in openai.sent()[-1] and "reasoning_effort" not in openai.sent()[-1]

@@ -7,14 +7,18 @@ from functools import cache
 
 import pytest
 
+import fairtrial
 from fairtrial.errors import BadInput, Stopped, Void
 from fairtrial.models.servers import model as server_model
 from fairtrial.models.servers import vllm
+from tests.instruments.duel import duels
 from tests.models.servers.asking import choose, force, generate
+from tests.scripted import write_study
 from tests.standins.engine import Engine
 from tests.standins.server import free_port
 from tests.standins.sglang import SglangStandIn
 from tests.standins.vllm import VllmStandIn
+from tests.studies import items
 from tests.tiny import CHATML, tiny_model
 
 pytestmark = pytest.mark.xdist_group("servers")
@@ -282,3 +286,38 @@ def test_sglang_that_truncates_or_takes_new_weights_is_void(engine, started):
         server.truncates_to, server.weight_version = None, "step 2"
         with pytest.raises(Void, match="weight version"):
             model.generate([generate()])
+
+
+def test_choice_studies_and_duels_agree_between_the_two(engine, tmp_path):
+    with VllmStandIn(engine()) as one, SglangStandIn(engine()) as other:
+        arms = {
+            kind: f"{{server: {kind}, url: '{server.url}'}}"
+            for kind, server in (("vllm", one), ("sglang", other))
+        }
+        study = f"""
+            instrument: choice
+            arms: {{a: {arms["vllm"]}, b: {arms["sglang"]}}}
+            control: a
+            sets: {{s: {{file: items.csv, readout: label, orders: given, prompt: {{user: "{{{{ input }}}}"}}}}}}
+        """
+        folder = write_study(tmp_path / "choice", study, {"items.csv": items(3)})
+        figures = fairtrial.run(folder).document()["figures"]
+        assert figures["s.a.nll"] == pytest.approx(figures["s.b.nll"]) and figures["s.a.nll"] > 0
+
+        rows = [{"turn_id": f"t0:{n}", "pairs": [duels.pair(0, "Look.", "ls")]} for n in range(2)]
+        references = {f"t0:{n}": [{"z": "Why.", "y": "```bash\npwd\n```"}] for n in range(2)}
+        artifact = json.dumps({"teacher_refs": references, "king_rows": rows, "challenger_rows": rows})
+        reasons = []
+        for kind, teacher in arms.items():
+            study = f"""
+                instrument: duel
+                teacher: {teacher}
+                arms: {{king: {{recorded: duel.json}}, challenger: {{recorded: duel.json}}}}
+                control: king
+                sets: {{turns: {{file: turns.jsonl, references: duel.json}}}}
+                duel: {{rescore: true}}
+            """
+            folder = duels.study(tmp_path / kind, study, 2, {"duel.json": artifact})
+            reasons.append(fairtrial.run(folder).document()["figures"]["turns.king.reason"])
+            assert fairtrial.verify(folder).exit_code == 0
+        assert reasons[0] == pytest.approx(reasons[1]) and reasons[0] != 0

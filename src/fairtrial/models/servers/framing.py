@@ -120,7 +120,8 @@ class Framer:
             raise _Unframeable(special_fault(tags[0], self._sealed, way_out))
 
     async def _prompt(self, messages: Sequence[Message], thinking: bool, special_as_text: bool) -> Ids:
-        await self._require_every_message(messages)
+        if fault := await dropped_message(messages, lambda stand_ins: self._rendered(stand_ins, True)):
+            raise _Unframeable(fault)
         contents = [message.content for message in messages]
         if not special_as_text:
             await self._refuse_specials(
@@ -140,15 +141,6 @@ class Framer:
                 Fault("special", "this server's tokenizer cannot encode a special string as text")
             )
         return ids
-
-    async def _require_every_message(self, messages: Sequence[Message]) -> None:
-        if all(message.role == "user" for message in messages):
-            return
-        stand_ins = tuple(Message(message.role, f"Mx{n}m") for n, message in enumerate(messages))
-        text = await self._rendered(stand_ins, True)
-        if lost := next((message for message in stand_ins if message.content not in text), None):
-            detail = f"the server's chat template leaves out a message of the role `{lost.role}`"
-            raise _Unframeable(Fault("tokens", f"{detail}. Move its text into the user's message"))
 
     async def _around_reply(self, prompt: str) -> tuple[str, str]:
         """What stands between the generation prompt and a reply, and what ends the reply's turn."""
@@ -207,6 +199,21 @@ class Framer:
         lead_in, _ = await self._around_reply(sample.text)
         space = lead_in if lead_in.isspace() else ""
         return *_after(sample, await self._tokenizer.encode(sample.text + space + request.prefill)), []
+
+
+async def dropped_message(
+    messages: Sequence[Message], render: Callable[[tuple[Message, ...]], Awaitable[str | None]]
+) -> Fault | None:
+    """Whether a template leaves out a message in this order of roles. `render` is given stand-in texts."""
+    if len(messages) == 1:
+        return None
+    stand_ins = tuple(Message(message.role, f"Mx{n}m") for n, message in enumerate(messages))
+    text = await render(stand_ins)
+    for message in stand_ins:
+        if text is not None and message.content not in text:
+            detail = f"the server's chat template leaves out a message of the role `{message.role}`"
+            return Fault("tokens", f"{detail}. Mend the template, or move that text into the user's message")
+    return None
 
 
 def _after(sample: _Sample, ids: Ids) -> tuple[int, Ids]:

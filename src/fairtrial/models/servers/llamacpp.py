@@ -20,6 +20,8 @@ T = TypeVar("T")
 TOP = 200
 WHOLE_VOCABULARY = 1 << 20
 _ENDINGS: dict[str, Ending] = {"eos": "stop", "word": "stop", "limit": "length"}
+_ANY_TEXT = "root ::= .*"
+"""Rules out only bytes that are no UTF-8, for which the server would answer 500 on every try."""
 _PLAIN = {"samplers": ["temperature"], "dynatemp_range": 0, "mirostat": 0}
 
 
@@ -126,21 +128,21 @@ class LlamaCpp(TokenDialect):
         given: dict[int, float | None] = {}
         usages: list[Usage] = []
         for token in wanted:
+            # The server fails on, or says nothing of, a picked token that is only part of a character.
+            # Such a token is looked for among the alternatives to another.
+            if token in given or await self._is_whole(token):
+                steps = [(token, TOP if len(wanted) > 1 else 1)]
+            else:
+                other = (await self.encode("a"))[0]
+                steps = [(other, TOP), (other, WHOLE_VOCABULARY)]
+            for pick, top in steps:
+                if token not in given:
+                    # The prompt cache changes the low bits, so a reading's first call does without it.
+                    found, used = await self._step(ids, pick, top, cached=bool(usages) or not first)
+                    given = found | given
+                    usages.append(used)
             if token not in given:
-                # The prompt cache changes the low bits, so a reading's first call does without it.
-                top = TOP if len(wanted) > 1 else 1
-                found, used = await self._step(ids, token, top, cached=bool(usages) or not first)
-                if token not in found:
-                    # A token that ends inside a character is reported only among the alternatives.
-                    found, _ = await self._step(
-                        ids, (await self.encode("a"))[0], WHOLE_VOCABULARY, cached=True
-                    )
-                if token not in found:
-                    raise Void(
-                        f"{self.line.name} does not give the log-probabilities that `n_probs` asks for."
-                    )
-                given = found | given
-                usages.append(used)
+                raise Void(f"{self.line.name} does not give the log-probabilities that `n_probs` asks for.")
         return [self.logprob(given[token]) for token in wanted], total(usages)
 
     async def score(self, context: Ids, span: Ids) -> Logprobs:
@@ -158,9 +160,12 @@ class LlamaCpp(TokenDialect):
         }
         return await self._complete(
             ids,
-            body | {"cache_prompt": False},
+            body | {"cache_prompt": False, "grammar": _ANY_TEXT},
             lambda reply, used: Sampled(reply.content, _ENDINGS[reply.stop_type], used),
         )
+
+    async def _is_whole(self, token: int) -> bool:
+        return "\ufffd" not in await self.decode([token])
 
     async def _step(
         self, ids: Ids, token: int, top: int, *, cached: bool
@@ -169,7 +174,7 @@ class LlamaCpp(TokenDialect):
 
         def read(reply: _Completion, used: Usage) -> tuple[dict[int, float | None], Usage]:
             picked = reply.completion_probabilities[:1]
-            if not picked and top == WHOLE_VOCABULARY:
+            if not picked:
                 raise Malformed("without the `n_probs` that were asked for")
             return {one.id: one.logprob for step in picked for one in (step, *step.top_logprobs)}, used
 

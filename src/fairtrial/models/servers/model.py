@@ -14,7 +14,7 @@ from fairtrial.models.servers.framing import shared_length
 from fairtrial.models.servers.line import Overflow, Rejected
 from fairtrial.models.servers.loop import Loop, each
 
-T = TypeVar("T", Chosen, Forced, Reply)
+T = TypeVar("T")
 
 RECHECK_SECONDS = 2.0
 

@@ -3,12 +3,13 @@
 import asyncio
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from fairtrial.errors import Stopped
-from fairtrial.models.requests import Fault, Generate, Request
+from fairtrial.models.requests import Fault, Generate, Message, Request
 from fairtrial.models.servers.chat import TOP, Answer, ChatDialect, Position, messages_of, require_logprobs
 from fairtrial.models.servers.dialect import Count, Ending, Identity, ending_of, usage
+from fairtrial.models.servers.framing import dropped_message
 from fairtrial.models.servers.line import Json, Line, Malformed, Unreachable
 from fairtrial.models.servers.specials import candidates, special_fault, well_known
 
@@ -48,6 +49,10 @@ class _Shown(Struct):
     messages: list[Any] = []
 
 
+class _Rendering(Struct):
+    debug: dict[str, Any] = field(name="_debug_info", default_factory=dict)
+
+
 class _Message(Struct):
     content: str
     thinking: str = ""
@@ -72,6 +77,7 @@ class Ollama(ChatDialect):
         self._version: str | None = None
         self._controls: frozenset[str] | None = None
         self._frame_bytes: int | None = None
+        self._renderings: dict[tuple[Message, ...], str | None] = {}
         self._turn = asyncio.Lock()
 
     async def identify(self) -> Identity:
@@ -109,6 +115,9 @@ class Ollama(ChatDialect):
                     "Ollama cannot be made to read it as text: remove it, or serve the model with llama.cpp"
                 )
                 return special_fault(found[0], self.line.sealed, way_out)
+        # Ollama shows its template's work only with the model loaded, which `check` must not cause.
+        if not measuring and (fault := await dropped_message(request.messages, self._rendered)):
+            return fault
         return await super().fault(request, measuring=measuring)
 
     async def send(self, body: Json) -> Answer:
@@ -141,6 +150,17 @@ class Ollama(ChatDialect):
         whole = await self.send({"messages": body["messages"], **_WHOLE, "options": {"num_predict": 1}})
         room = await self._window() - (whole.usage.input or 0)
         return body | {"max_tokens": max(1, min(body["max_tokens"], room))}
+
+    async def _rendered(self, messages: tuple[Message, ...]) -> str | None:
+        """None from a version that does not know the switch."""
+        async with self._turn:
+            if messages not in self._renderings:
+                body = {"model": self.name, "messages": messages, **_WHOLE, "options": {"num_predict": 1}}
+                reply = await self.line.fetch(
+                    f"{self._routes}/chat", _Rendering, body | {"_debug_render_only": True}
+                )
+                self._renderings[messages] = reply.debug.get("rendered_template")
+            return self._renderings[messages]
 
     async def _window(self) -> int:
         loaded = await self._find("ps")

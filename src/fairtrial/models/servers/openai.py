@@ -1,10 +1,12 @@
 """OpenAI's chat completions, and the many servers that copy them."""
 
 import re
+from contextlib import suppress
 from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from fairtrial.errors import Stopped
 from fairtrial.models.requests import Fault, Generate, Request, Usage
 from fairtrial.models.servers.chat import (
     GREETING,
@@ -30,7 +32,8 @@ _ENDINGS: dict[str, Ending] = {
     "length": "length",
     "content_filter": "refusal",
 }
-_OPTIONAL = ("chat_template_kwargs", "reasoning_effort", "seed", "stop", "max_tokens")
+_THINKING_OFF = ("reasoning_effort", "chat_template_kwargs")
+_OPTIONAL = (*_THINKING_OFF, "seed", "stop", "max_tokens")
 """Fields that some servers refuse. `max_tokens` then goes under its newer name; others are left out."""
 _UNSUPPORTED = re.compile(r"unsupported|not support|unrecognized|unknown|not permitted|not allowed", re.I)
 _FILTERED = re.compile(r'"(content_filter|content_policy_violation|invalid_prompt)"')
@@ -141,8 +144,11 @@ class OpenAI(ChatDialect):
         answer, completion = await self._complete(GREETING)
         self.ignores_name = completion.timings is not None  # llama.cpp alone adds that field.
         if completion.system_fingerprint == "fp_ollama":
-            self._ollama = Ollama(self.line, self.name, self.special_as_text, routes="../api")
-        else:
+            with suppress(Stopped):  # A gateway passes Ollama's replies on, and not its routes.
+                ollama = Ollama(self.line, self.name, self.special_as_text, routes="../api")
+                await ollama.identify()
+                self._ollama = ollama
+        if self._ollama is None:
             self.unchecked["prompts were read whole"] = (
                 "This protocol does not show the window. An overflow is caught only if the server reports it."
             )
@@ -162,10 +168,10 @@ class OpenAI(ChatDialect):
             except Overflow:
                 raise
             except Rejected as rejection:
-                if not (named := _refused_fields(sent, rejection.body)):
+                if not (named := _refused_field(sent, rejection.body)):
                     raise
-                self._refused |= named
-                if "seed" in named:
+                self._refused.add(named)
+                if named == "seed":
                     self.unchecked["sampling was seeded"] = "The server refuses `seed`."
 
     def _read(self, completion: _Completion, body: Json) -> Answer:
@@ -190,8 +196,8 @@ class OpenAI(ChatDialect):
         return answer
 
 
-def _refused_fields(sent: Json, error: str) -> set[str]:
-    named = {key for key in _OPTIONAL if key in sent and re.search(rf"\b{key}\b", error)}
-    if "max_completion_tokens" not in error:
-        named.discard("max_tokens")
-    return named if _UNSUPPORTED.search(error) else named & {"reasoning_effort", "chat_template_kwargs"}
+def _refused_field(sent: Json, error: str) -> str | None:
+    """One at a time, since an error about one field may quote the whole request."""
+    fields = _OPTIONAL if _UNSUPPORTED.search(error) else _THINKING_OFF
+    named = (key for key in fields if key in sent and re.search(rf"\b{key}\b", error))
+    return next((key for key in named if key != "max_tokens" or "max_completion_tokens" in error), None)

@@ -9,21 +9,13 @@ from fairtrial.models.requests import Generate, Message, Usage
 from fairtrial.models.servers.dialect import Count, Ending, Identity, ending_of, usage
 from fairtrial.models.servers.framing import Ids
 from fairtrial.models.servers.line import Json, Malformed
-from fairtrial.models.servers.tokens import Logprobs, Sampled, TokenDialect, chat_body
+from fairtrial.models.servers.tokens import PLAIN_SAMPLING, Logprobs, Sampled, TokenDialect, chat_body
 
 T = TypeVar("T")
 Entry = tuple[float | None, int, Any]
 """A log-probability, its token's id, and that token's text if it was asked for."""
 
 _ENDINGS: dict[str, Ending] = {"stop": "stop", "length": "length"}
-_PLAIN = {
-    "top_p": 1,
-    "top_k": -1,
-    "min_p": 0,
-    "repetition_penalty": 1,
-    "presence_penalty": 0,
-    "frequency_penalty": 0,
-}
 _GREEDY_STEP = {"max_new_tokens": 1, "temperature": 0}
 """Unless decoding is greedy, SGLang scales its log-probabilities by the temperature."""
 
@@ -152,7 +144,7 @@ class Sglang(TokenDialect):
             self.require_whole(ids, meta.prompt_tokens)
             return read(reply, usage(meta.prompt_tokens, meta.completion_tokens, meta.cached_tokens))
 
-        body = {"input_ids": ids, "sampling_params": _PLAIN | sampling, **fields}
+        body = {"input_ids": ids, "sampling_params": PLAIN_SAMPLING | sampling, **fields}
         if self._adapter:
             body["lora_path"] = self._adapter
         return await self.line.ask("/generate", _Generated, body, checked)

@@ -26,6 +26,15 @@ from fairtrial.models.servers.framing import Framed, Framer, Ids
 from fairtrial.models.servers.line import Json, Line, Malformed, Overflow
 
 Logprobs = list[float | None]
+PLAIN_SAMPLING = {
+    "top_p": 1,
+    "top_k": -1,
+    "min_p": 0,
+    "repetition_penalty": 1,
+    "presence_penalty": 0,
+    "frequency_penalty": 0,
+}
+"""Without these, vLLM and SGLang may sample as the checkpoint's generation_config.json says."""
 _TOO_LONG = Fault("window", "the server says that the text does not fit its window")
 
 

@@ -12,21 +12,12 @@ from fairtrial.models.servers.framing import Ids
 from fairtrial.models.servers.line import Json, Malformed
 from fairtrial.models.servers.openai import TokenCounts
 from fairtrial.models.servers.specials import THINK_TAGS
-from fairtrial.models.servers.tokens import Logprobs, Sampled, TokenDialect, chat_body
+from fairtrial.models.servers.tokens import PLAIN_SAMPLING, Logprobs, Sampled, TokenDialect, chat_body
 
 T = TypeVar("T")
 
 MAX_TOKEN_IDS = 256
 _ENDINGS: dict[str, Ending] = {"stop": "stop", "length": "length", "repetition": "length"}
-_PLAIN = {
-    "top_p": 1,
-    "top_k": -1,
-    "min_p": 0,
-    "repetition_penalty": 1,
-    "presence_penalty": 0,
-    "frequency_penalty": 0,
-}
-"""Without these, vLLM samples as the checkpoint's generation_config.json says."""
 _ORDINARY = THINK_TAGS | {"<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"}
 
 
@@ -151,5 +142,5 @@ class Vllm(TokenDialect):
             self.require_whole(ids, completion.usage.prompt_tokens)
             return read(completion.choices[0], completion.usage.normalised())
 
-        body = {"model": self._served, "prompt": ids, "add_special_tokens": False} | _PLAIN | body
+        body = {"model": self._served, "prompt": ids, "add_special_tokens": False} | PLAIN_SAMPLING | body
         return await self.line.ask("/v1/completions", _Completion, body, checked)
