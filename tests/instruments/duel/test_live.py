@@ -6,8 +6,9 @@ import pytest
 
 import fairtrial
 from fairtrial.errors import BadInput, Stopped
+from fairtrial.instruments.duel.rollouts import Rollout
 from fairtrial.models.requests import Fault, Reply
-from tests.instruments.duel.duels import LIVE, by_author, calls, play, reply, speak, study, turn_of
+from tests.instruments.duel.duels import LIVE, PADDING, by_author, calls, play, reply, speak, study, turn_of
 
 DUEL = "turns.challenger_vs_king"
 
@@ -180,6 +181,22 @@ def test_replay_finds_a_teacher_or_an_arm_that_now_answers_otherwise(tmp_path, s
     assert "the teacher now gives" in str(fairtrial.verify(tmp_path, replay=50))
     play(script, generate=lambda arm, request: reply("other", "ls"))
     assert "comes out differently" in str(fairtrial.verify(tmp_path, replay=50))
+
+
+def test_a_command_can_challenge_and_is_not_called_by_a_replay(tmp_path, script):
+    play(script)
+    files = {"reply.md": reply(f"challenger-always{PADDING}", "ls")}
+    text = LIVE.replace("{model: challenger}", "{command: [cat, '{study}/reply.md']}")
+    assert fairtrial.run(study(tmp_path, text, files=files)).figures[f"{DUEL}.crowned"] is True
+    assert fairtrial.verify(tmp_path, replay=50).exit_code == 0
+
+
+def test_verify_cuts_each_stored_reply_again(tmp_path, script, monkeypatch):
+    play(script)
+    with monkeypatch.context() as forged:
+        forged.setattr(Rollout, "leaks", True)
+        fairtrial.run(study(tmp_path))
+    assert "turn t0:0: the row differs from the stored reply" in str(fairtrial.verify(tmp_path))
 
 
 def test_a_sealed_duel_publishes_no_text_and_verifies_without_its_file(tmp_path, script):

@@ -1,6 +1,7 @@
 """Duels on a real, tiny model in its worker."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -97,6 +98,20 @@ def test_each_transcript_goes_through_the_teacher_once(scored):
 
 def test_a_rollout_that_holds_a_turn_marker_is_invalid(scored):
     assert scored[1].figures["turns.challenger.invalid.markers"] == 1
+
+
+def test_a_served_teacher_gives_the_local_ones_figures(scored, tmp_path):
+    from tests.standins.engine import Engine
+    from tests.standins.vllm import VllmStandIn
+
+    folder, local = scored
+    files = {name: (folder / name).read_bytes() for name in ("turns.jsonl", "duel.json")}
+    with VllmStandIn(Engine(folder / "tiny")) as server:
+        teacher = f"teacher: {{server: vllm, model: tiny, url: '{server.url}'}}"
+        text = re.sub(r"teacher: .*", teacher, (folder / "study.yaml").read_text()).partition("ablations")[0]
+        served = fairtrial.run(write_study(tmp_path, text, files))
+    for name in ("king.reason", "challenger_vs_king.margin", "challenger.invalid.markers"):
+        assert served.figures[f"turns.{name}"] == pytest.approx(local.figures[f"turns.{name}"], abs=1e-5)
 
 
 def test_real_trajectories_resume_after_a_kill_and_verify(tmp_path, shared_data):

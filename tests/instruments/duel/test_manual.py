@@ -33,6 +33,7 @@ def test_the_pages_studies_and_commands(tmp_path, script):
         done = subprocess.run(
             [sys.executable, "-m", *shlex.split(line)], cwd=tmp_path, capture_output=True, text=True
         )
-        assert done.returncode == 0 and "challenger against king" in done.stdout, done.stderr
+        assert "challenger against king: not crowned" in done.stdout, done.stderr
+        assert done.returncode == (1 if "report" in line else 0)  # The study's claim is required.
     results = fairtrial.run(write_study(tmp_path, offline, turns))
     assert [verdict.count("crown offline") for verdict in results.findings.verdicts] == [1, 1]

@@ -21,13 +21,17 @@ EXACT, ROUGH = (1e-4, 1e-3), (2e-2, 5e-2)
 def tally_rollouts(roster: Roster, pass_: Pass, stored: Stored) -> Tally:
     rows: list[RolloutRow] = list(stored.rows)
     agreed = [_agrees(roster, pass_, row, stored) for row in rows]
-    source = "the artifact" if pass_.model is None else "their replies"
+    source = "the artifact" if pass_.model is None else "the stored reply"
     wrong = [row.item for row, agrees in zip(rows, agreed, strict=True) if agrees is False]
     unchecked = agreed.count(None)
     detail = f"{unchecked:,} are sealed" if unchecked else ""
     return Tally(
         {row.key(): row for row in rows},
-        [Check(f"rollouts agree with {source}", False if wrong else None if unchecked else True, detail)],
+        [
+            Check(
+                f"each rollout agrees with {source}", False if wrong else None if unchecked else True, detail
+            )
+        ],
         [f"{pass_.name}: turn {item}: the row differs from {source}." for item in wrong[:MAX_NAMED]],
         {"rollouts": (len(rows) - unchecked, unchecked)},
     )

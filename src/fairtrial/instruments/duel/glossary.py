@@ -61,7 +61,7 @@ GLOSSARY = {
     "SET.A_vs_B.unmatched.margin": "The margin on the other turns.",
     "SET.A_vs_B.unmatched.n": "How many there are.",
     **_contrast("SET.A_vs_B.group.SLUG", "margin", "The margin within one group."),
-    "SET.ARM.cue_rate": "The share of the arm's thoughts that end with its closing phrase.",
+    "SET.ARM.cue_rate": "Of the arm's thoughts that the teacher read, the share that end with its closing phrase.",
     "SET.ARM.cue.CUE.reason": "`reason` with that phrase replaced by a cue. The cue `none` only strips it.",
     **_contrast(
         "SET.ARM.cue.CUE", "effect", "The score under the cue less the score as written, paired by turn."

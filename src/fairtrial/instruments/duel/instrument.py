@@ -34,7 +34,7 @@ from fairtrial.models.protocol import Model, Site
 from fairtrial.models.requests import Request
 from fairtrial.stats.planning import POWER
 from fairtrial.stats.proportions import critical
-from fairtrial.study.arms import Arm, LocalArm
+from fairtrial.study.arms import Arm
 from fairtrial.study.inputs import Inputs
 from fairtrial.study.sealing import Seal
 
@@ -118,9 +118,7 @@ class Duel(Instrument[DuelStudy]):
             )
         return self._scorers[pass_.set]
 
-    def replay(self, pass_: Pass, unit: Unit, rows: Sequence[Any], bench: Bench) -> list[str] | None:
-        if pass_.row_type is RolloutRow and not isinstance(pass_.model, LocalArm | None):
-            return None
+    def replay(self, pass_: Pass, unit: Unit, rows: Sequence[Any], bench: Bench) -> list[str]:
         both = zip(rows, self.read(pass_, unit, bench), strict=True)
         return [change for then, now in both for change in audit.changes(then, now, self.study.teacher)]
 

@@ -9,6 +9,7 @@ from fairtrial.instruments.duel.keys import TEACHER, DuelStudy
 from fairtrial.instruments.duel.roster import Roster
 from fairtrial.instruments.duel.rows import EchoRow, RolloutRow, ScoreRow
 from fairtrial.instruments.protocol import Json, Pass, Unit
+from fairtrial.models.requests import Ability
 from fairtrial.study.arms import LocalArm, PromptedArm, RecordedArm
 from fairtrial.study.load import nearest
 
@@ -75,7 +76,10 @@ def _rollouts(roster: Roster, arm: str, contexts: Contexts) -> Pass:
         "fence": study.duel.fence,
         "context": context and context.sha256,
     }
-    return Pass(name, roster.name, arm, study.roles[arm], RolloutRow, frozenset({"generate"}), settings)
+    model, needs = study.roles[arm], frozenset[Ability]({"generate"})
+    return Pass(
+        name, roster.name, arm, model, RolloutRow, needs, settings, replayable=isinstance(model, LocalArm)
+    )
 
 
 def _echoes(roster: Roster, recorded: list[Pass]) -> list[Pass]:

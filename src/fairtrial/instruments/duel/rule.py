@@ -17,6 +17,8 @@ Scores = Mapping[str, float]
 """One score for each valid turn, by its id."""
 DIRECTION_Z = 2
 _NO_DIVISOR = 1e-9
+_ROUNDING = 1e-14
+"""A mean or an se under this is rounding, whose ratio would differ from one machine to the next."""
 
 
 class Pair(Struct, frozen=True, omit_defaults=True):
@@ -76,11 +78,11 @@ class Difference(NamedTuple):
 
     @property
     def z(self) -> float | None:
-        return self.mean / self.se if self.mean is not None and self.se else None
+        return self.mean / self.se if self.mean is not None and self.se and self.se > _ROUNDING else None
 
     @property
     def directed(self) -> bool:
-        return bool(self.mean) and self.se is not None and abs(self.mean or 0) >= DIRECTION_Z * self.se
+        return self.se is not None and abs(self.mean or 0) >= DIRECTION_Z * max(self.se, _ROUNDING)
 
     @property
     def turns_needed(self) -> int | None:

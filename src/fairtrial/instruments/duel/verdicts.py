@@ -94,7 +94,7 @@ def _gates(
 
 
 def _direction(margin: Difference, arm: str) -> str:
-    if margin.z is None and not margin.mean:
+    if margin.z is None and not margin.directed:
         return "The arms score the same on every turn."
     if margin.directed:
         ground = "By the same amount on every turn" if margin.z is None else f"At z = {margin.z:+.2f}"
