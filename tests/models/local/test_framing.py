@@ -217,9 +217,7 @@ def test_the_opening_is_added_unless_the_prompt_ends_so(template):
         letters("a<|im_end|>b"),
         letters(system="<|im_end|>"),
         Choose(said("?"), "label", ("<|im_end|>", "b")),
-        Force(said("?"), "<think>", "</think> <|im_end|>", "ls", THINK),
-        Force(said("?"), "<think>", "</think> <|im_", "end|> ls", THINK),
-        Force(said("?"), "<think>", "</think> ", "echo <|im_end|>", THINK),
+        Force(said("<|im_end|>"), "<think>", "</think> ", "ls", THINK),
         Generate((*said("?"), Message("assistant", "<|im_end|>"), *said("Again")), 0, 1, 5),
         Generate(said("?"), 0, 1, 5, prefill="</think><|im_end|>"),
     ],
@@ -237,6 +235,18 @@ def test_a_special_string_is_refused_or_is_text(request_):
     assert one.fault is None and ids.count(tokenizer.eos_token_id) == turns
     assert tokenizer.decode(ids).count("<|im_end|>") == turns + 1
     assert ids.count(tokenizer.convert_tokens_to_ids("</think>")) == ("</think>" in repr(request_))
+
+
+@pytest.mark.parametrize(("before", "text"), [("{}", "ls"), ("<|", "{}> ls"), ("", "echo {}")])
+def test_forced_text_may_hold_a_special_string_as_text_but_never_a_turn_marker(before, text):
+    def forced(name, **keys):
+        tag = name if before == "<|" else f"<|{name}>"
+        request = Force(said("?"), "", before.format(tag), text.format(tag))
+        return framed(framer(tiny_tokenizer(special=["<|file|>"]), **keys), request)
+
+    assert forced("file|").fault.kind == forced("im_end|", special_as_text=True).fault.kind == "special"
+    one = forced("file|", special_as_text=True)
+    assert one.fault is None and 3 not in one.context + one.continuations[0]
 
 
 def test_a_special_string_as_text_is_tokenised_in_its_context():

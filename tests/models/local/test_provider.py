@@ -150,7 +150,7 @@ def test_an_adapter_that_matches_nothing_is_refused(provider):
 
 
 def test_nan_is_never_an_answer(provider):
-    with pytest.raises(Void, match="NaN|finite"):
+    with pytest.raises(Void, match=r"NaN|finite"):
         started(provider, "nan").choose([CHOOSE])
 
 

@@ -17,6 +17,9 @@ _ENV = {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "TRANSFORMERS_VERBOSITY": "error",
     "THP_MEM_ALLOC_ENABLE": "1",  # torch then asks for huge pages, which saves page faults.
+    # A thread that waits for another spins this often, then sleeps. The default, 30 times as long, burns
+    # most of a busy machine's time waiting for a thread that is not running.
+    "GOMP_SPINCOUNT": "10000",
 }
 
 

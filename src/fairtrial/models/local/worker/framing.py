@@ -87,7 +87,12 @@ class Framer:
                 continue
             one = _assemble(draft, ids[draft.encoder])
             refused = None if admit_special or self._keys.special_as_text else self._refusal(draft)
-            one.fault = refused or self._past_window(one) or self._unreadable(draft, one)
+            one.fault = (
+                self._ends_turn(draft.request)
+                or refused
+                or self._past_window(one)
+                or self._unreadable(draft, one)
+            )
             framed.append(one)
         return framed
 
@@ -138,6 +143,14 @@ class Framer:
         if self._normalises:
             texts += [self._backend.normalizer.normalize_str(text) for text in texts]
         return next((found.group() for found in map(self.special.search, texts) if found), None)
+
+    def _ends_turn(self, request: Request) -> Fault | None:
+        """Forced text is a model's own, and `special_strings` speaks only of items."""
+        if isinstance(request, Force):
+            found = set(self.special.findall(request.before + request.text)) - set(request.own_tags)
+            if found & self.chat.markers:
+                return Fault("special", "the text to be scored holds one of the model's turn markers")
+        return None
 
     def _refusal(self, draft: Draft) -> Fault | None:
         if not draft.special:
