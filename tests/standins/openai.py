@@ -2,8 +2,6 @@
 
 with OpenAIStandIn(reply=lambda messages: "...") as server:
     arm = {"server": "openai", "url": server.url, "model": "stand-in"}
-
-Each pass starts with one uncounted request, "Say OK.", which reaches neither `reply` nor `top`.
 """
 
 from tests.standins.server import StandIn, Status
@@ -34,8 +32,8 @@ class OpenAIStandIn(StandIn):
         return {self.model_route: self.complete}
 
     def asked(self):
-        """The messages of each call but the greetings."""
-        return [body["messages"] for body in self.sent() if not _greets(body)]
+        """The messages of each call."""
+        return [body["messages"] for body in self.sent()]
 
     def complete(self, call):
         body = call.body
@@ -54,7 +52,7 @@ class OpenAIStandIn(StandIn):
             logprobs = {"content": [top[0] | {"top_logprobs": top[: body["top_logprobs"]]}], "refusal": None}
             text, finish = top[0]["token"], "length"
         else:
-            reply = "OK" if _greets(body) else self.reply(body["messages"])
+            reply = self.reply(body["messages"])
             text, finish = (reply, "stop") if isinstance(reply, str) else reply
         message = {"role": "assistant", "content": text, "refusal": None}
         return {
@@ -71,10 +69,6 @@ class OpenAIStandIn(StandIn):
                 "prompt_tokens_details": {"cached_tokens": min(self.cached_tokens, prompt_tokens)},
             },
         }
-
-
-def _greets(body):
-    return body["messages"] == [{"role": "user", "content": "Say OK."}]
 
 
 def _refuse_as_openai_does(body):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -13,6 +13,7 @@ from fairtrial.errors import BadInput, Refused
 from fairtrial.evidence.journal import (
     Amended,
     Entry,
+    Identified,
     PassBegan,
     PassEnded,
     Registered,
@@ -33,6 +34,8 @@ class PassState:
     stops: list[str] = field(default_factory=list)
     end: PassEnded | None = None
     rows: int = 0
+    model: dict[str, Any] | None = None
+    """The model's receipt at the first start, with what was learnt of it since."""
 
 
 class History:
@@ -72,7 +75,12 @@ class History:
             case RunBegan():
                 self.open_run = entry
             case PassBegan():
-                self.passes.setdefault(entry.name, PassState()).starts.append(entry)
+                state = self.passes.setdefault(entry.name, PassState())
+                state.starts.append(entry)
+                state.model = state.model or entry.receipt.get("model")
+            case Identified():
+                state = self.passes.setdefault(entry.name, PassState())
+                state.model = (state.model or {}) | entry.receipt
             case PassEnded():
                 state = self.passes.setdefault(entry.name, PassState())
                 state.end, state.rows = entry, entry.rows

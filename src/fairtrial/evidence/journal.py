@@ -61,6 +61,13 @@ class PassBegan(Entry, tag="start"):
     receipt: dict[str, Any]
 
 
+class Identified(Entry, tag="identity"):
+    """What a pass's first reply told of its model."""
+
+    name: str
+    receipt: dict[str, Any]
+
+
 class PassEnded(Entry, tag="end"):
     name: str
     rows: int
@@ -83,7 +90,16 @@ class Reported(Entry, tag="report"):
 
 
 _DECODER = msgspec.json.Decoder(
-    Registered | Amended | Noted | RunBegan | PassBegan | PassEnded | RunEnded | RunStopped | Reported
+    Registered
+    | Amended
+    | Noted
+    | RunBegan
+    | PassBegan
+    | Identified
+    | PassEnded
+    | RunEnded
+    | RunStopped
+    | Reported
 )
 
 

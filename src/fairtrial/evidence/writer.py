@@ -1,6 +1,7 @@
 """The one writer of a study's evidence."""
 
 import hashlib
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -58,6 +59,7 @@ def is_being_written(folder: Path) -> bool:
 class Writer:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._mutex = threading.Lock()
         self.history = self._reread()
         if not self.history.registered and any(
             (folder / "evidence" / part).exists() for part in ("rows", "dry")
@@ -76,6 +78,10 @@ class Writer:
         return history
 
     def append(self, entry: Entry) -> None:
+        with self._mutex:
+            self._append(entry)
+
+    def _append(self, entry: Entry) -> None:
         entry.at = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         entries = self.history.entries
         line, entry.hash = link(msgspec.json.encode(entry), entries[-1].hash if entries else FIRST)

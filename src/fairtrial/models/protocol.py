@@ -68,6 +68,8 @@ class Model(ABC):
 
     concurrency: int = 1
     """How many threads may call it at once. It is read after `start`."""
+    remember: Callable[[Receipt], None] | None = None
+    """Set by the runner. It journals what only a reply could tell, which a resume finds in `earlier`."""
 
     @abstractmethod
     def measure(self, requests: Sequence[Request]) -> Measures:

@@ -11,7 +11,7 @@ import msgspec
 from fairtrial.evidence.layout import pass_paths
 from fairtrial.evidence.rows import read_units
 from fairtrial.instruments.protocol import Key, Pass
-from fairtrial.models.protocol import Model, Receipt
+from fairtrial.models.protocol import Receipt
 from fairtrial.models.registry import Providers
 from fairtrial.registration.drift import require_model
 from fairtrial.registration.trial import Trial
@@ -23,7 +23,7 @@ def require_pins(trial: Trial, providers: Providers, pass_: Pass) -> None:
         require_model(providers.of(pass_.model), pass_.arm, pass_.model, trial.lock.models[pass_.arm])
 
 
-def open_model(trial: Trial, providers: Providers, pass_: Pass, *, replay: bool = False) -> Model | None:
+def open_model(trial: Trial, providers: Providers, pass_: Pass, *, replay: bool = False) -> Screened | None:
     if (arm := pass_.model) is None:
         return None
     provider, sealed = providers.of(arm), trial.site.study.sets[pass_.set].sealed

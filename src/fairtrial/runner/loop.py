@@ -7,7 +7,7 @@ from itertools import islice
 
 from fairtrial.errors import FairtrialError, Refused, Stopped, Void
 from fairtrial.evidence.blobs import BlobStore
-from fairtrial.evidence.journal import PassBegan, PassEnded, RunBegan
+from fairtrial.evidence.journal import Identified, PassBegan, PassEnded, RunBegan
 from fairtrial.evidence.layout import pass_paths
 from fairtrial.evidence.ledger import LedgerFile
 from fairtrial.evidence.privacy import scrub
@@ -135,10 +135,12 @@ class Run:
         )
         try:
             model = open_model(trial, self._providers, pass_)
-            earlier = state.starts[0].receipt.get("model") if state and state.starts else None
+            earlier = state.model if state else None
             receipt = model.start(trial.lock.passes[pass_.name].shared_tokens, earlier) if model else {}
             if self._dry is None:
                 self._writer.append(PassBegan(pass_.name, sum(sizes), self._receipt(receipt)))
+                if model:
+                    model.remember_with(lambda learnt: self._writer.append(Identified(pass_.name, learnt)))
             _require_checks(receipt)
         except Void as void:
             self._end(pass_, sum(sizes), str(void), {})

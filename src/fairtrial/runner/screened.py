@@ -1,7 +1,7 @@
 """Stands between a model and an instrument, so that no impossible value can become a row."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from fairtrial.errors import Void
@@ -22,6 +22,9 @@ class Screened(Model):
         receipt = self._model.start(shared_tokens, earlier)
         self.concurrency = self._model.concurrency
         return receipt
+
+    def remember_with(self, journal: Callable[[Receipt], None]) -> None:
+        self._model.remember = journal
 
     def choose(self, requests: Sequence[Choose]) -> list[Chosen]:
         results = _one_each(requests, self._model.choose(requests))

@@ -150,7 +150,7 @@ def test_cached_tokens_are_counted_apart(openai, started):
         Usage(2, 3, None, 1)
     ] * 2
     assert model.finish()["usage"] == {"input": 4, "cached_input": 6, "output": 2}
-    assert model.receipt["uncounted_usage"]["output"] == 1
+    assert len(openai.sent()) == 2
 
 
 def test_a_well_known_special_string_and_a_prefill_are_refused(openai, command):
@@ -170,6 +170,8 @@ def test_a_change_of_model_is_void_and_a_new_fingerprint_is_recorded(openai, com
     provider = command()
     model = provider.model("openai", openai.url)
     receipt = model.start(0, None)
+    model.remember = receipt.update
+    model.generate([generate()])
     openai.fingerprint = "fp_2"
     model.generate([generate()])
     assert model.finish()["fingerprints"] == ["fp_1", "fp_2"]
@@ -178,10 +180,14 @@ def test_a_change_of_model_is_void_and_a_new_fingerprint_is_recorded(openai, com
     openai.model = "stand-in-2026-06-01"
     with pytest.raises(Void, match="was `stand-in-2026-01-01` and is now `stand-in-2026-06-01`"):
         model.generate([generate()])
-    with pytest.raises(Void, match="changed its model"):
-        command().model("openai", openai.url).start(0, receipt)
-    with pytest.raises(Void, match="changed its model"):
-        provider.model("openai", openai.url, label="a later pass").start(0, None)
+    resumed, later = (
+        command().model("openai", openai.url),
+        provider.model("openai", openai.url, label="later"),
+    )
+    for other, earlier in ((resumed, receipt), (later, None)):
+        other.start(0, earlier)
+        with pytest.raises(Void, match="changed its model"):
+            other.generate([generate()])
 
 
 @pytest.fixture

@@ -34,12 +34,13 @@ PASSING = {
 @pytest.mark.parametrize("fault", PASSING.values(), ids=PASSING)
 def test_a_passing_fault_is_retried_and_then_stops(openai, started, fault):
     model = started("openai", openai.url, retries=2)
+    model.generate([generate()])
     openai.faults += [fault, fault]
     assert model.generate([generate()])[0].text == "OK"
     openai.faults += [fault] * 3
     with pytest.raises(Stopped, match="on try 3 of 3") as stop:
         model.generate([generate()])
-    assert len(openai.asked()) == 6
+    assert len(openai.asked()) == 7
     assert "\n" not in str(stop.value)
     assert model.finish()["retries"] == 4
 
@@ -146,7 +147,7 @@ def test_a_redirect_is_not_followed(openai, command):
     with OpenAIStandIn() as other:
         openai.faults.append(Status(307, headers={"location": f"{other.url}/v1/chat/completions"}))
         with pytest.raises(Stopped, match="redirect"):
-            command().model("openai", openai.url).start(0, None)
+            command().model("openai", openai.url).generate([generate()])
         assert not other.calls
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from fairtrial.models.requests import Fault, Generate, Request, Usage
-from fairtrial.models.servers.chat import GREETING, Answer, ChatDialect, messages_of
+from fairtrial.models.servers.chat import Answer, ChatDialect, messages_of
 from fairtrial.models.servers.dialect import Count, Ending, Identity, ending_of
 from fairtrial.models.servers.line import Json, Malformed
 
@@ -43,7 +43,7 @@ class _Message(Struct):
 
 class Anthropic(ChatDialect):
     abilities = frozenset({"generate"})
-    _greeted: Identity | None = None
+    learnt = frozenset({"model"})
 
     @staticmethod
     def headers(key: str | None) -> Mapping[str, str]:
@@ -52,11 +52,8 @@ class Anthropic(ChatDialect):
         return {"anthropic-version": VERSION} | keyed
 
     async def identify(self) -> Identity:
-        if self._greeted is None:
-            reply = await self.line.fetch("/v1/messages", _Message, {"model": self.name} | GREETING)
-            self._greeted = Identity({"model": self.public(reply.model)}, usage=_usage(reply.usage))
-            self.unchecked["sampling was as registered"] = "Anthropic takes no temperature and no seed."
-        return self._greeted
+        self.unchecked["sampling was as registered"] = "Anthropic takes no temperature and no seed."
+        return Identity({})
 
     def body(self, request: Request) -> Json:
         assert isinstance(request, Generate)

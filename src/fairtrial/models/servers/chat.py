@@ -14,8 +14,6 @@ from fairtrial.models.servers.line import Json, Malformed, Overflow
 
 TOP = 20
 """The most alternatives that these protocols give for a token."""
-GREETING: Json = {"messages": [{"role": "user", "content": "Say OK."}], "max_tokens": 16}
-"""Where only a reply says which model stands behind a name, each pass starts with this uncounted request."""
 
 
 class Alternative(Struct):

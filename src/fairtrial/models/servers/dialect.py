@@ -42,8 +42,6 @@ class Identity:
     """What names the model that answers. A change of it voids the pass."""
     server: dict[str, str] = field(default_factory=dict)
     """What is only recorded, such as the server's version."""
-    usage: Usage | None = None
-    """What it cost to find out."""
 
 
 class Dialect(ABC):
@@ -52,6 +50,8 @@ class Dialect(ABC):
     abilities: ClassVar[frozenset[Ability]]
     needs_name: ClassVar[bool] = True
     """Whether the arm must give `model`."""
+    learnt: ClassVar[frozenset[str]] = frozenset()
+    """The parts of the identity that only a reply tells. The first reply settles them."""
 
     def __init__(self, line: Line, name: str | None, special_as_text: bool) -> None:
         self.line = line
@@ -71,7 +71,7 @@ class Dialect(ABC):
 
     @abstractmethod
     async def identify(self) -> Identity:
-        """It is repeated throughout the pass, so only the first call may cost anything."""
+        """It is repeated throughout the pass, and calls no model."""
 
     @abstractmethod
     async def measure(self, request: Request) -> tuple[Measured, list[int]]:
@@ -94,8 +94,16 @@ class Dialect(ABC):
                     change = f"its {part} differs"
                 raise Void(f"{self.line.name} changed its model: {change}. A pass cannot mix two models.")
 
+    def require_known(self, found: dict[str, str], known: dict[str, str]) -> dict[str, str]:
+        """Both together. Either may still lack what only a reply tells."""
+        learnt = {part: value for part, value in (found | known).items() if part in self.learnt}
+        self.require_same(learnt | found, learnt | known)
+        return learnt | found
+
     def heard(self, part: str, value: str | None) -> None:
         """Holds what a reply says of its model against the pass's identity."""
+        if part in self.learnt and value:
+            self.expected.setdefault(part, self.public(value))
         if part in self.expected:
             if not value:
                 raise Malformed(f"without its {part}")

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
-from fairtrial.errors import Refused, Stopped
+from fairtrial.errors import FairtrialError, Refused, Stopped
 from fairtrial.models.servers.address import Address
 from fairtrial.models.servers.loop import Loop
 from fairtrial.study.arms import ServerArm
@@ -139,6 +139,16 @@ class Line:
                     wait = backoff if failure.wait is None else failure.wait
                 self.retried += 1
                 await asyncio.sleep(min(wait, LONGEST_WAIT))
+
+    async def glance(self, route: str, shape: type[S]) -> S | None:
+        """One try of a route that the server need not have."""
+        self._key = self._connections.address.key()
+        try:
+            return _parse(await self._try(route, None), shape)
+        except Unreachable:
+            raise
+        except (Passing, FairtrialError):
+            return None
 
     def clean(self, text: str) -> str:
         """A server's text as it may be stored: valid Unicode, without the key."""

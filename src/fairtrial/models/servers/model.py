@@ -32,6 +32,7 @@ class ServerModel(Model):
         self._checked = (0.0, 0)
         """When the identity was last checked, and how many retries there had been."""
         self._usage = Usage()
+        self._journalled: dict[str, str] = {}
 
     def measure(self, requests: Sequence[Request]) -> Measures:
         try:
@@ -77,12 +78,12 @@ class ServerModel(Model):
     async def _start(self, earlier: Receipt) -> Receipt:
         dialect = self._dialect
         identity = await dialect.identify()
-        dialect.require_same(identity.model, earlier.get("identity", identity.model))
-        dialect.require_same(
-            identity.model, self._sightings.get((self._line.url, dialect.name), identity.model)
-        )
+        # Passes on one model share what is expected of it, so that a change between two of them is seen too.
+        dialect.expected = self._sightings.setdefault((self._line.url, dialect.name), dict(identity.model))
+        found = dialect.require_known(identity.model, dialect.expected)
+        dialect.expected |= dialect.require_known(found, earlier.get("identity", found))
         self._require_own_model(identity.model)
-        self._sightings[self._line.url, dialect.name] = dialect.expected = identity.model
+        self._journalled = dict(dialect.expected)
         self._checked = time.monotonic(), self._line.retried
 
         checks = [_check("the weights are the registered ones", None, "A server's are declared, not hashed.")]
@@ -91,20 +92,19 @@ class ServerModel(Model):
                 checks.append(
                     _check(f"the server's {part} stayed the same", None, f"{earlier[part]}, then {value}")
                 )
-        receipt = {
+        return {
             "server": self._line.arm.server,
-            "identity": identity.model,
+            "identity": self._journalled,
             **identity.server,
             "checks": checks,
         }
-        return receipt | ({"uncounted_usage": msgspec.to_builtins(identity.usage)} if identity.usage else {})
 
     def _require_own_model(self, identity: dict[str, str]) -> None:
         name = self._dialect.name
         if not (name and self._dialect.ignores_name):
             return
         for (url, other), seen in self._sightings.items():
-            if url == self._line.url and other not in (name, None) and seen == identity:
+            if url == self._line.url and other not in (name, None) and seen.items() >= identity.items():
                 raise BadInput(
                     f"{self._line.name} answers with one model for both `{self._dialect.public(other)}` and "
                     f"`{self._dialect.public(name)}`. Start a server for each, and give each arm its `url`."
@@ -112,6 +112,9 @@ class ServerModel(Model):
 
     async def _batch(self, read: Callable[[Any], Awaitable[T]], requests: Sequence[Request]) -> list[T]:
         results = await each(read, requests)
+        if self.remember and self._dialect.expected != self._journalled:
+            self._journalled = dict(self._dialect.expected)
+            self.remember({"identity": self._journalled})
         self._usage = total([self._usage, *(getattr(result, "usage", None) or Usage() for result in results)])
         # A retry may mean that the server was started again, perhaps with other weights.
         when, retried = self._checked
@@ -121,7 +124,7 @@ class ServerModel(Model):
 
     async def _recheck(self) -> None:
         checked = time.monotonic(), self._line.retried
-        self._dialect.require_same((await self._dialect.identify()).model, self._dialect.expected)
+        self._dialect.require_known((await self._dialect.identify()).model, self._dialect.expected)
         self._checked = checked
 
 

@@ -38,7 +38,7 @@ class _Listing(Struct):
     models: list[_Listed] | None
 
 
-class _Version(Struct):
+class Version(Struct):
     version: str
 
 
@@ -84,7 +84,7 @@ class Ollama(ChatDialect):
         if not (listed := await self._find("tags")):
             raise Stopped(f"{self.line.name} has no model `{self.name}`. `ollama pull` it, then try again.")
         if self._version is None:
-            self._version = (await self.line.fetch(f"{self._routes}/version", _Version)).version
+            self._version = (await self.line.fetch(f"{self._routes}/version", Version)).version
         return Identity(
             {"model": self.public(_tagged(listed.name)), "digest": self.public(listed.digest)},
             {"version": self.public(self._version)},

@@ -2,14 +2,13 @@
 
 import re
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from fairtrial.errors import Stopped
 from fairtrial.models.requests import Fault, Generate, Request, Usage
 from fairtrial.models.servers.chat import (
-    GREETING,
     TOP,
     Answer,
     ChatDialect,
@@ -19,7 +18,7 @@ from fairtrial.models.servers.chat import (
 )
 from fairtrial.models.servers.dialect import Count, Ending, Identity, ending_of, usage
 from fairtrial.models.servers.line import Json, Line, Malformed, Overflow, Rejected
-from fairtrial.models.servers.ollama import Ollama
+from fairtrial.models.servers.ollama import Ollama, Version
 from fairtrial.models.servers.specials import candidates, special_fault, well_known
 
 MAX_FINGERPRINTS = 20
@@ -78,26 +77,39 @@ class _Completion(Struct):
     model: str | None = None
     system_fingerprint: str | None = None
     usage: TokenCounts | None = None
-    timings: Any = None
+
+
+class _Listed(Struct):
+    id: str
+    owned_by: str | None = None
+
+
+class _Models(Struct):
+    data: Annotated[list[_Listed], Meta(min_length=1)]
 
 
 class OpenAI(ChatDialect):
     abilities = frozenset({"letter", "generate"})
+    learnt = frozenset({"model"})
 
     def __init__(self, line: Line, name: str | None, special_as_text: bool) -> None:
         super().__init__(line, name, special_as_text)
         self._refused: set[str] = set()
-        self._greeted: Identity | None = None
+        self._recognised = False
         self._ollama: Ollama | None = None
         """Ollama's copy of this protocol silently cuts long prompts, so its own routes are asked too."""
 
     async def identify(self) -> Identity:
-        if self._greeted is None:
-            self._greeted = await self._greet()
-        if self._ollama is None:
-            return self._greeted
-        native = await self._ollama.identify()
-        return Identity(native.model | self._greeted.model, native.server, self._greeted.usage)
+        if not self._recognised:
+            await self._recognise()
+        if self._ollama:
+            native = await self._ollama.identify()
+            return Identity({"digest": native.model["digest"]}, native.server)
+        if self.ignores_name:
+            return Identity(
+                {"listed model": self.public((await self.line.fetch("/models", _Models)).data[0].id)}
+            )
+        return Identity({})
 
     def body(self, request: Request) -> Json:
         body: Json = {"messages": messages_of(request)}
@@ -134,17 +146,18 @@ class OpenAI(ChatDialect):
         if self._ollama:
             body = await self._ollama.fitted(body)
         try:
-            return (await self._complete(body))[0]
+            return await self._complete(body)
         except Rejected as rejection:
             if _FILTERED.search(rejection.body):
                 return Answer("", "refusal", Usage())
             raise
 
-    async def _greet(self) -> Identity:
-        answer, completion = await self._complete(GREETING)
-        self.ignores_name = completion.timings is not None  # llama.cpp alone adds that field.
-        if completion.system_fingerprint == "fp_ollama":
-            with suppress(Stopped):  # A gateway passes Ollama's replies on, and not its routes.
+    async def _recognise(self) -> None:
+        """llama.cpp and Ollama each have a fault of their own to guard against."""
+        listed = await self.line.glance("/models", _Models)
+        self.ignores_name = bool(listed and [one.owned_by for one in listed.data] == ["llamacpp"])
+        if await self.line.glance("../api/version", Version):
+            with suppress(Stopped):  # Other servers copy a few of Ollama's routes.
                 ollama = Ollama(self.line, self.name, self.special_as_text, routes="../api")
                 await ollama.identify()
                 self._ollama = ollama
@@ -152,18 +165,16 @@ class OpenAI(ChatDialect):
             self.unchecked["prompts were read whole"] = (
                 "This protocol does not show the window. An overflow is caught only if the server reports it."
             )
-        return Identity(
-            {"model": self.public(completion.model)} if completion.model else {}, usage=answer.usage
-        )
+        self._recognised = True
 
-    async def _complete(self, body: Json) -> tuple[Answer, _Completion]:
+    async def _complete(self, body: Json) -> Answer:
         while True:
             sent = {"model": self.name} | {key: body[key] for key in body if key not in self._refused}
             if "max_tokens" in self._refused:
                 sent["max_completion_tokens"] = body["max_tokens"]
             try:
                 return await self.line.ask(
-                    "/chat/completions", _Completion, sent, lambda reply: (self._read(reply, body), reply)
+                    "/chat/completions", _Completion, sent, lambda reply: self._read(reply, body)
                 )
             except Overflow:
                 raise
