@@ -120,6 +120,8 @@ def test_a_command_must_print_its_nonce(tmp_path, script, first, grader):
             "{}",
             "only exits with 0 passes",
         ),
+        ({}, "{command: [python3, absent.py]}", "cannot run, whatever the answer .*absent.py"),
+        ({}, "{file: answer.py}", "cannot run, whatever the answer .*No module named 'solution'"),
         ({}, "{command: [no-such-grader]}", "`no-such-grader` cannot be run"),
         ({}, "{version_command: ['false']}", "version_command: it must print a version"),
         ({}, "{mounts: [absent]}", "`absent` does not exist"),
@@ -150,6 +152,15 @@ def test_an_answer_sees_no_solution_and_its_feedback_names_no_path(tmp_path, scr
     assert "json/decoder.py" in said
     assert "watcher" not in said
     assert os.path.expanduser("~") + "/" not in said  # noqa: PTH111
+
+
+def test_one_script_of_the_study_can_grade_every_task(tmp_path, script):
+    (tmp_path / "grade.py").write_text(CHECK)
+    expected = {RIGHT_CODE: "passed", WRONG_CODE: "failed"}
+    assert (
+        graded(tmp_path, script, "{command: [python3, grade.py], mounts: [grade.py]}", {}, expected)
+        == expected
+    )
 
 
 def test_without_a_sandbox_code_runs_only_if_the_study_says_so(tmp_path, script, monkeypatch):

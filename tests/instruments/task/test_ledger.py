@@ -9,6 +9,7 @@ import pytest
 import fairtrial
 from fairtrial.digests import sha256
 from fairtrial.errors import BadInput, Refused, Stopped
+from fairtrial.instruments.task import cells
 from fairtrial.instruments.task.grader import Grader
 from fairtrial.models.requests import Reply, Usage
 from tests.instruments.task.studies import (
@@ -106,6 +107,23 @@ def test_a_killed_run_pays_for_no_reply_twice_and_keeps_what_it_spent(tmp_path):
     assert unbroken.figures["t.pack.chars_unanswered"] == 0
     assert rows(killed, "pack") == rows(whole, "pack")
     assert fairtrial.verify(killed).exit_code == 0
+
+
+def test_a_batch_that_was_half_entered_is_generated_whole_again(tmp_path, script, monkeypatch):
+    """A local model's bits depend on its batch."""
+    room = iter(range(3 + 1))
+
+    def enter(ledger, entry, enter=cells.enter):
+        if next(room, None) is None:
+            raise Stopped("The disk is full.")
+        enter(ledger, entry)
+
+    with monkeypatch.context() as failing, pytest.raises(Stopped):
+        failing.setattr(cells, "enter", enter)
+        fairtrial.run(make(tmp_path, "task: {draws: 3}", "a"))
+    assert fairtrial.run(tmp_path).figures["t.bare.prompts_sent"] == 3 + 2
+    (_, first), (_, again) = script.calls
+    assert (again, len({request.seed for request in again})) == (first, 3)
 
 
 def test_a_retry_that_the_grader_no_longer_reproduces_is_refused(tmp_path, script, monkeypatch):

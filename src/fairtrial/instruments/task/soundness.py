@@ -7,6 +7,7 @@ from fairtrial.instruments.protocol import Survey
 from fairtrial.instruments.task.fenced import suffix_of
 from fairtrial.instruments.task.grader import Grader
 from fairtrial.instruments.task.items import TaskItem
+from fairtrial.instruments.task.watcher import UNLOADABLE
 from fairtrial.study.values import refuse_any
 
 _EARLY_EXITS = {
@@ -22,6 +23,7 @@ _EARLY_EXITS = {
     "r": "quit(status = 0)\n",
 }
 """For languages whose tests run an answer's top level as they load it."""
+_NEVER_PASSES = re.compile(rf"{UNLOADABLE}.*|No module named .*")
 _STARTS_PROGRAMS = re.compile(rb"subprocess|multiprocessing|\b(system|popen|spawn\w*|fork|exec[lv]\w*)\(")
 
 
@@ -49,7 +51,8 @@ def _faults(grader: Grader, item: TaskItem) -> Iterator[str]:
     # The watcher sees every early exit but one in a process that the tests start themselves.
     if grader.watched and not any(map(_STARTS_PROGRAMS.search, item.files.values())):
         early = None
-    if grader.grade(item, item.program("")).outcome == "passed":
+    empty = grader.grade(item, item.program(""))
+    if empty.outcome == "passed":
         yield "an empty answer passes, so the grader cannot fail. Make the tests run and use the answer."
     elif early and grader.grade(item, item.program(early)).outcome == "passed":
         yield (
@@ -57,7 +60,14 @@ def _faults(grader: Grader, item: TaskItem) -> Iterator[str]:
             'set `task.grader.expect` to "{nonce}". It comes on stdin, or wherever `{nonce}` stands in '
             "`command` or `env`."
         )
-    if item.solution is not None:
+    if item.solution is None:
+        if grader.watched and (broken := _NEVER_PASSES.search(empty.output)):
+            said = "" if item.sealed else f" ({broken[0]})"
+            yield (
+                f"the tests cannot run, whatever the answer{said}. They see only the task's `files`, "
+                "the answer as `task.grader.file`, `task.grader.mounts` and the installed packages."
+            )
+    else:
         outcome, output = grader.grade(item, item.program(item.solution))
         if outcome != "passed":
             said = "" if item.sealed else f" The grader said:\n{output[-600:]}"

@@ -14,6 +14,7 @@ import sys
 from types import FunctionType, ModuleType, TracebackType
 
 NONCE_CHARS = 32
+UNLOADABLE = "The tests cannot be loaded"
 
 
 class Unfinished(Exception):
@@ -51,12 +52,18 @@ def state(path: str) -> object:
     return found.st_dev, found.st_ino, found.st_size, found.st_ctime_ns, hidden
 
 
-def run_script(path: str) -> ModuleType:
+def run_script(path: str, answer: str) -> ModuleType:
     module = sys.modules["__main__"] = ModuleType("__main__")
     module.__file__ = os.path.abspath(path)
     sys.path[0] = os.path.dirname(module.__file__)
-    with open(path, "rb") as file:
-        exec(compile(file.read(), module.__file__, "exec"), vars(module))
+    try:
+        with open(path, "rb") as file:
+            code = compile(file.read(), module.__file__, "exec")
+    except (OSError, SyntaxError) as error:
+        if os.path.realpath(path) == answer:
+            raise
+        sys.exit(f"{UNLOADABLE}: {error}")
+    exec(code, vars(module))
     return module
 
 
@@ -130,7 +137,7 @@ def run_pytest(answer: str) -> None:
 
 def run(mode: str, target: str, answer: str) -> None:
     if mode != "module":
-        module = run_script(target)
+        module = run_script(target, answer)
         if mode == "tests":
             run_defined_tests(module)
         return
