@@ -3,10 +3,12 @@
 import logging
 import os
 import socket
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
@@ -30,6 +32,8 @@ class Connection:
     """Making one returns at once."""
 
     def __init__(self, address: str) -> None:
+        self._aside = patch("ray._private.worker.print_to_stdstream", _tell)
+        self._aside.start()
         # Ray ties the processes that it starts to the thread that started them, so this one stays.
         self._thread = ThreadPoolExecutor(1)
         self._opened = self._thread.submit(_connect, address)
@@ -48,6 +52,12 @@ class Connection:
         if not self._opened.exception() and self._opened.result():
             self._thread.submit(ray.shutdown).result()
         self._thread.shutdown()
+        self._aside.stop()
+
+
+def _tell(data: dict[str, Any], **_: object) -> None:
+    """Ray prints a node's death on stdout, whatever it is told, and stdout belongs to `--json`."""
+    print(*data["lines"], sep="\n", file=sys.stderr)
 
 
 def _connect(address: str) -> bool:
@@ -60,10 +70,12 @@ def _connect(address: str) -> bool:
         with _private() if address == "local" else nullcontext():
             ray.init(address, include_dashboard=False, log_to_driver=False, logging_level=logging.CRITICAL)
     except Exception as error:  # Its text holds addresses, which must stay out of the journal.
-        raise Stopped(
-            f"Ray could not be joined ({type(error).__name__}). Check `ray status`, and that this machine "
-            "and the cluster have the same token and the same versions of Python and Ray."
-        ) from None
+        way = (
+            "On a busy machine its start can time out: run again."
+            if address == "local"
+            else "Check `ray status`, and that the cluster has this machine's token, Python and Ray."
+        )
+        raise Stopped(f"Ray could not be joined ({type(error).__name__}). {way}") from None
     return True
 
 
