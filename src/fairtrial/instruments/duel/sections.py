@@ -104,7 +104,10 @@ def _margins(contest: Contest) -> list[Block]:
         "turns lost": ("turns_lost", "count"),
         "median difference": "median_diff",
     }
-    note = "The rule's se counts each turn as independent. The interval and p take a transcript as the unit."
+    note = (
+        "The rule's se counts each turn as independent. The interval and p take a transcript as the unit, "
+        "and the interval is widened where transcripts are few."
+    )
     return [
         Effects(f"Margins ({regime(contest.rule.tau)})", "margin", lines),
         table("How firm each margin is", "duel", pair_lines(contest), columns, note),
