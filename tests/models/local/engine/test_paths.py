@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from fairtrial.models.local.engine import projections
+from fairtrial.models.local.engine.paths import attention
 from fairtrial.models.local.engine.paths.fused import FusedPath
 from fairtrial.models.local.engine.paths.tree import TreePath
 from fairtrial.models.local.engine.sizes import Sizes
@@ -36,6 +37,7 @@ def small_sizes(monkeypatch):
     """So that short prompts cross every boundary."""
     sizes = Sizes(chunk=13, group=6, logit_rows=3, batch=3, batch_tokens=60)
     monkeypatch.setattr(Sizes, "fitting", lambda *_: sizes)
+    monkeypatch.setattr(attention, "LONG_TRUNK", 16)
 
 
 def test_every_listed_model_type_is_tested():
@@ -108,7 +110,7 @@ def test_bits_do_not_depend_on_earlier_calls(tiny, kind):
 def test_a_long_request_leaves_the_prefix_as_it_was(tiny):
     engine, reads = open_engine(tiny("llama")), forking_reads()
     before = engine.score(reads, 9)
-    long = [Read([*reads[0].context, *tokens(4500, 5)], [[4, 5]])]
+    long = [Read([*reads[0].context, *tokens(1500, 5)], [[4, 5]])]
     assert largest_gap(engine.score(long, 9), plain_scores(plain_model(tiny("llama")), long)) < 1e-4
     assert engine.score(reads, 9) == before
 

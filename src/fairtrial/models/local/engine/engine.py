@@ -21,9 +21,7 @@ RESIDENT_SHARE = 0.95
 class Engine:
     """The bits of an answer depend on the call's arguments and the adapter, and never on an earlier call."""
 
-    def __init__(
-        self, folder: Path, *, device: str, dtype: str, threads: int, remote_code: bool
-    ) -> None:
+    def __init__(self, folder: Path, *, device: str, dtype: str, threads: int, remote_code: bool) -> None:
         """`device` is torch's name for one, or `auto` to shard the model over every card."""
         configure(threads)
         before = 0 if device == "cpu" else gpu_bytes()

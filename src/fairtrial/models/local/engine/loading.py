@@ -22,7 +22,7 @@ def load_base(folder: Path, device: str, dtype: str, remote_code: bool) -> PreTr
         config = AutoConfig.from_pretrained(folder, **local)
         # Only eager attention caps its scores, and some releases of transformers pick another in silence.
         capped = getattr(config.get_text_config(), "attn_logit_softcapping", None)
-        model, report = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=dtype,
             device_map=device,
@@ -35,14 +35,15 @@ def load_base(folder: Path, device: str, dtype: str, remote_code: bool) -> PreTr
         if out_of_memory(error):
             raise
         raise Void(f"transformers cannot load the model: {cause(error, folder)}") from error
+    model, report = loaded
     _need_every_weight(model, report)
     if device == "auto" and any(parameter.is_cpu or parameter.is_meta for parameter in model.parameters()):
         raise Stopped(
             "The model does not fit in the free memory of the GPUs. Free them and run again, "
             "or amend the study with a smaller `dtype` or a quantised checkpoint."
         )
-    loaded: PreTrainedModel = model.eval().requires_grad_(False)
-    return loaded
+    base: PreTrainedModel = model.eval().requires_grad_(False)
+    return base
 
 
 def _need_every_weight(model: PreTrainedModel, report: dict[str, Any]) -> None:
@@ -70,8 +71,9 @@ def view_of(model: ModuleT) -> ModuleT:
     for parameter in model.parameters():
         plain = type(parameter) is torch.nn.Parameter
         shared[id(parameter)] = torch.nn.Parameter(parameter.data, False) if plain else parameter
-        if state := getattr(parameter, "quant_state", None):
-            shared[id(state)] = state
+    # bitsandbytes keeps part of a weight on its layer, and moves more there at the first call.
+    states = (vars(module).get(name) for module in model.modules() for name in ("quant_state", "state"))
+    shared |= {id(state): state for state in states}
     return copy.deepcopy(model, shared)
 
 

@@ -14,7 +14,7 @@ from fairtrial.models.local.engine.projections import Projections
 class Network:
     """Rows are dropped on their way into the head, so the model still scales and caps its logits itself."""
 
-    def __init__(self, model: torch.nn.Module, projections: Projections) -> None:
+    def __init__(self, model: Any, projections: Projections) -> None:
         self.model: Any = view_of(model)
         self.device: torch.device = self.model.get_input_embeddings().weight.device
         self.projections = projections

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
@@ -26,10 +26,24 @@ def working_dtype(device: torch.device, dtype: torch.dtype) -> torch.dtype:
     return dtype if native and dtype == torch.bfloat16 else torch.float32
 
 
+def is_quantised(model: Any) -> bool:
+    """Some quantisers keep the class of a linear layer and change what it does, so its layers are left alone."""
+    return bool(getattr(model.config, "quantization_config", None))
+
+
+def _is_dense(module: torch.nn.Module) -> TypeGuard[torch.nn.Linear]:
+    return (
+        type(module) is torch.nn.Linear
+        and type(getattr(module, "weight", None)) is torch.nn.Parameter
+        and module.weight.dtype in (torch.float32, torch.bfloat16, torch.float16)
+    )
+
+
 class Projections:
     """Makes the projections of one base and its adapters, which share each packed weight."""
 
     def __init__(self, model: torch.nn.Module) -> None:
+        self._quantised = is_quantised(model)
         self._packs = (
             "x86" in torch.backends.quantized.supported_engines
             and torch.backends.cpu.get_cpu_capability().startswith("AVX")
@@ -42,7 +56,7 @@ class Projections:
         """Give a view's linear layers their kernels, when first called. Those of `head` answer in float32."""
         wide = set(head.modules())
         for module in model.modules():
-            if type(module) is torch.nn.Linear and (module in wide or module.weight.is_cpu):
+            if _is_dense(module) and (module in wide or (module.weight.is_cpu and not self._quantised)):
                 dtype = torch.float32 if module in wide else module.weight.dtype
                 kernel = cache(partial(self._kernel, module, dtype))
                 module.forward = lambda x, kernel=kernel: kernel()(x)  # type: ignore[misc, method-assign]
@@ -74,13 +88,15 @@ def _pack(layers: Sequence[torch.nn.Linear]) -> Projection | None:
     Nearly every checkpoint is saved in 16 bits, and once scaled by a power of two such weights are float16
     numbers, all but those under 2**-32 of the largest. Weights with more digits are left unpacked.
     """
-    weight = torch.cat([layer.weight for layer in layers]).float()
+    weight: Tensor = torch.cat([layer.weight for layer in layers]).float()
     low, high = weight.aminmax()
     scale = 2.0 ** min(40, 15 - math.frexp(max(-float(low), float(high)))[1])
     for rows in weight.mul_(scale).split(256):
         if not (rows - rows.half()).abs_().amax() <= 2**-24:
             return None
-    biases = [torch.zeros(layer.out_features) if layer.bias is None else layer.bias for layer in layers]
+    biases: list[Tensor] = [
+        torch.zeros(layer.out_features) if layer.bias is None else layer.bias for layer in layers
+    ]
     bias = torch.cat(biases).float() if any(layer.bias is not None for layer in layers) else None
     return partial(_packed_product, torch.ops.quantized.linear_prepack_fp16(weight, bias), 1 / scale)
 
@@ -118,5 +134,5 @@ def _on_gpu(weight: Tensor, bias: Tensor | None, dtype: torch.dtype, x: Tensor) 
         return linear(x, weight, bias)
     if not weight.is_cuda or torch.cuda.get_device_capability(weight.device) < (8, 0):
         return _widened(x, weight, bias)
-    result = torch.mm(x.flatten(0, -2), weight.T, out_dtype=dtype).unflatten(0, x.shape[:-1])
+    result: Tensor = torch.mm(x.flatten(0, -2), weight.T, out_dtype=dtype).unflatten(0, x.shape[:-1])
     return result if bias is None else result.add_(bias)

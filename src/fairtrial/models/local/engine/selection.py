@@ -16,14 +16,17 @@ from fairtrial.models.local.engine.paths.fused import FusedPath
 from fairtrial.models.local.engine.paths.plain import PlainPath
 from fairtrial.models.local.engine.paths.protocol import ModelPath
 from fairtrial.models.local.engine.paths.tree import TreePath
-from fairtrial.models.local.engine.projections import Projections
+from fairtrial.models.local.engine.projections import Projections, is_quantised
 from fairtrial.models.local.engine.scoring import NOT_FINITE
 from fairtrial.models.local.engine.sizes import Sizes
 from fairtrial.models.local.engine.trie import Trie
 from fairtrial.models.local.engine.work import Sample
 
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 0.02, torch.bfloat16: 0.15}
-"""For the root-mean-square difference in log-probability, as a share of the spread over the vocabulary."""
+"""For the root-mean-square difference in log-probability, as a share of the spread over the vocabulary.
+
+A quantised model gets the widest, since it may round its activations by what else is in the batch.
+"""
 SHARED = 2
 PROBE = [[0, 1, 2, 3, 4, 5], [0, 1, 2, 6, 7, 8]]
 """Two sequences that fork after a shared prefix. Each number stands for a token."""
@@ -36,7 +39,7 @@ def select_path(adapted: Adapted, projections: Projections, sizes: Sizes) -> tup
     probe = [[(31 + 97 * number) * 7 % vocabulary for number in sequence] for sequence in PROBE]
     expected = _plain_pass(model, probe)
     spread = float(expected.std(-1).square().mean().sqrt())
-    allowed = TOLERANCES[model.dtype] * spread
+    allowed = (max(TOLERANCES.values()) if is_quantised(model) else TOLERANCES[model.dtype]) * spread
     notes = []
     for kind, candidate in _candidates(adapted):
         network = Network(candidate, projections)

@@ -1,6 +1,7 @@
 """Attention over slots, which transformers calls in place of a model's own."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,6 +14,7 @@ from fairtrial.models.local.engine.paths.slots import Slots
 from fairtrial.models.local.engine.projections import working_dtype
 
 IMPLEMENTATION = "fairtrial_tree"
+LONG_TRUNK = 384
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,23 @@ def _attend(group: Group, queries: Tensor, keys: Tensor, values: Tensor, rule: R
     keys, values = (held[None, first : group.start + count].transpose(1, 2) for held in (keys, values))
     # Query heads that share a key head become further rows of it, so that no key is copied or read twice.
     queries = queries.transpose(0, 1).reshape(1, key_heads, repeats * count, width)
-    if rule.cap is None and rule.sinks is None:
-        mixed = scaled_dot_product_attention(queries, keys, values, mask, scale=rule.scale)
-    else:
+    if rule.cap is not None or rule.sinks is not None:
         mixed = _weights(queries, keys, mask, rule).to(values.dtype) @ values
+    elif group.common >= LONG_TRUNK and rule.window is None and keys.is_cpu and keys.shape == values.shape:
+        mixed = _in_two_parts(queries, keys, values, mask, group.common, rule.scale)
+    else:
+        mixed = scaled_dot_product_attention(queries, keys, values, mask, scale=rule.scale)
     result.view(count, key_heads, repeats, -1).copy_(mixed[0].unflatten(1, (repeats, count)).movedim(2, 0))
+
+
+def _in_two_parts(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, cut: int, scale: float
+) -> Tensor:
+    """The CPU's kernel is quicker without a mask, and the trunk needs none. The softmax sums join the parts."""
+    kernel = partial(torch.ops.aten._scaled_dot_product_flash_attention_for_cpu, queries, scale=scale)
+    trunk, trunk_sum = kernel(keys[:, :, :cut], values[:, :, :cut])
+    rest, rest_sum = kernel(keys[:, :, cut:], values[:, :, cut:], attn_mask=mask[:, cut:].contiguous())
+    return torch.lerp(rest.float(), trunk.float(), (trunk_sum - rest_sum).sigmoid_()[..., None])
 
 
 def _weights(queries: Tensor, keys: Tensor, mask: Tensor, rule: Rule) -> Tensor:

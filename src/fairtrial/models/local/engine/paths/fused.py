@@ -12,7 +12,7 @@ from torch.nn.functional import linear, rms_norm, silu
 from fairtrial.models.local.engine.network import Network
 from fairtrial.models.local.engine.paths.attention import Rule, Sweep
 from fairtrial.models.local.engine.paths.tree import TreePath, is_stock
-from fairtrial.models.local.engine.projections import Projection, Projections
+from fairtrial.models.local.engine.projections import Projection, Projections, is_quantised
 from fairtrial.models.local.engine.sizes import Sizes
 
 
@@ -24,6 +24,7 @@ class FusedPath(TreePath):
         return (
             model.config.model_type in ("llama", "mistral", "qwen2", "qwen3")
             and is_stock(model)
+            and not is_quantised(model)
             and model.config.hidden_act == "silu"
             and len({parameter.device for parameter in model.parameters()}) == 1
             and all(is_stock(each) for layer in model.model.layers for each in (layer, *layer.children()))
@@ -37,7 +38,7 @@ class FusedPath(TreePath):
     def _forward(self, tokens: list[int], positions: list[int], rows: Sequence[int], sweep: Sweep) -> Tensor:
         network, model = self.network, self.network.model
         network.tokens_computed += len(tokens)
-        x = model.model.embed_tokens(network.tensor(tokens))
+        x: Tensor = model.model.embed_tokens(network.tensor(tokens))
         cos, sin = (part[0, :, None] for part in model.model.rotary_emb(x, network.tensor([positions])))
         sin[..., : sin.shape[-1] // 2].neg_()
         for layer in self._layers[:-1]:

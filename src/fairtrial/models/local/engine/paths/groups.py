@@ -23,6 +23,8 @@ class Group:
     """Token by slot: whether the slot holds the token itself or one before it in its sequence."""
     positions: Tensor
     """Of the token in each slot."""
+    common: int = 0
+    """How many of the first slots every token sees, window aside."""
     moves: tuple[Tensor, Tensor] | None = None
     """Slots to copy, from and to, once attention is done."""
     _masks: dict[object, tuple[int, Tensor]] = field(default_factory=dict)
@@ -66,6 +68,7 @@ def trie_groups(trie: Trie, chunk: range, size: int, device: torch.device) -> It
             start,
             torch.cat([sees_stack, sees_own], 1),
             torch.cat([stack, positions]),
+            min(trie.positions[nodes.start : nodes.stop]),
             (moves[:, 0], moves[:, 1]) if moved else None,
         )
 

@@ -17,7 +17,7 @@ from fairtrial.models.local.engine.sizes import Sizes
 from fairtrial.models.local.engine.trie import ROOT, Trie
 from fairtrial.models.local.engine.work import Sample
 
-SPARE_SLOTS = 2048
+SPARE_SLOTS = 512
 """Room past a prefix that is kept between calls, which spares copying it for short requests."""
 
 
