@@ -2,9 +2,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from fairtrial.errors import BadInput
+from fairtrial.errors import BadInput, Void
 from fairtrial.models.local import placement
-from fairtrial.models.local.placement import Device, choose_device
+from fairtrial.models.local.placement import Device, choose_device, require_no_posture
+from fairtrial.study.arms import LocalArm
+from fairtrial.study.guard import Posture
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +37,12 @@ def test_a_worker_gets_only_the_chosen_cards(asked, weights, device):
 def test_an_absent_device_is_bad_input(asked):
     with pytest.raises(BadInput, match=f"device: {asked}"):
         choose_device(asked)
+
+
+def test_a_registered_posture_needs_a_card_unless_the_arm_asks_for_the_cpu():
+    require_no_posture(LocalArm(model="m", device="cpu"), Posture(alone=True))
+    with pytest.raises(Void, match="found no GPU"):
+        require_no_posture(LocalArm(model="m"), Posture(alone=True))
 
 
 def test_a_torch_without_cuda_leaves_the_cards_alone(monkeypatch):

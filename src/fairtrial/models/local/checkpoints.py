@@ -85,6 +85,7 @@ class Checkpoints:
         pinned = [file.removeprefix(_prefix(name)) for file in files if file.startswith(_prefix(name))]
         revision = arm.revision if role == "model" else None
         folder = self._locate(name)
+        fetch: Fetch
         # A registered folder that has gone must not be replaced by its namesake on the Hub.
         if folder.is_dir() or (pinned and f"{role} commit" not in facts):
             if revision:

@@ -60,6 +60,10 @@ def adapter_files(where: str, names: Collection[str]) -> list[str]:
 def read_settings(where: str, path: Path) -> dict[str, Any]:
     try:
         settings = json.loads(path.read_bytes())
+    except OSError as error:
+        raise BadInput(
+            f"{where}: {path.name} cannot be read: {error.strerror}. Check its permissions."
+        ) from None
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{where}: {path.name} is not JSON: {error}. Save or download it again.") from None
     if not isinstance(settings, dict):

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from fairtrial.digests import Pin
+from fairtrial.errors import BadInput
 
 Stamp = tuple[int, int, int, int, int]
 
@@ -15,6 +16,14 @@ def stamp(path: Path) -> Stamp:
     """A program can set a file's size and mtime back, but not its ctime."""
     found = path.stat()
     return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+def _hash(path: Path) -> Pin:
+    try:
+        return Pin.of_file(path)
+    except OSError as error:
+        where = f"{path.parent.name}/{path.name}"
+        raise BadInput(f"{where} cannot be read: {error.strerror}. Check its permissions.") from None
 
 
 class Hashes:
@@ -33,4 +42,4 @@ class Hashes:
                 if not new:
                     return {name: self._known[mark] for name, mark in stamps.items()}
                 with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as threads:
-                    self._known |= zip(new, threads.map(Pin.of_file, new.values()), strict=True)
+                    self._known |= zip(new, threads.map(_hash, new.values()), strict=True)

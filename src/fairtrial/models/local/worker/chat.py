@@ -140,7 +140,7 @@ def _own_template(tokenizer: Any) -> str:
     if tokenizer.chat_template:
         return str(tokenizer.get_chat_template())
     adds_start = tokenizer.encode("a")[:1] == [tokenizer.bos_token_id]
-    return "{{ bos_token }}" * adds_start + PLAIN_FRAME
+    return "{{ bos_token }}" + PLAIN_FRAME if adds_start else PLAIN_FRAME
 
 
 def _with_fixed_date(template: str) -> str:
