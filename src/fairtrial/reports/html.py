@@ -109,8 +109,13 @@ def _is_too_large(block: Block) -> bool:
     return isinstance(block, Grid) and len(block.names) > MAX_GRID
 
 
-def _is_ranged(table: Table) -> bool:
-    return any(isinstance(cell, Cell) and cell.low for row in table.rows for cell in row)
+def _is_wide(table: Table) -> bool:
+    """Whether it needs the page's whole width: for its columns, its intervals or its sentences."""
+    cells = [cell for row in table.rows for cell in row]
+    ranged = any(isinstance(cell, Cell) and cell.low for cell in cells)
+    return len(table.columns) + 2 * ranged > 5 or any(
+        isinstance(cell, str) and len(cell) > 50 for cell in cells
+    )
 
 
 def _off_diagonal(grid: Grid) -> Table:
@@ -172,5 +177,5 @@ def _environment() -> Environment:
         kind.__name__.lower(): lambda block, kind=kind: isinstance(block, kind)
         for kind in (Table, Effects, Chart, Grid)
     }
-    environment.tests["ranged"] = _is_ranged
+    environment.tests["wide"] = _is_wide
     return environment

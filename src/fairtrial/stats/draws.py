@@ -47,14 +47,14 @@ def heads(seed: int, stream: int, draws: int, coins: int) -> Floats:
 @lru_cache(maxsize=512)
 def _poisson_table(mean: int) -> tuple[Floats, Floats]:
     counts = _plausible(mean, sqrt(mean))
-    return counts, special.pdtr(counts[:-1], float(mean))
+    return counts, np.asarray(special.pdtr(counts[:-1], mean), np.float64)
 
 
 @lru_cache(maxsize=512)
 def _heads_table(coins: int) -> tuple[Floats, Floats]:
     counts = _plausible(coins / 2, sqrt(coins) / 2)
     counts = counts[counts <= coins]
-    return counts, special.betainc(coins - counts[:-1], counts[:-1] + 1, 0.5)
+    return counts, np.asarray(special.betainc(coins - counts[:-1], counts[:-1] + 1, 0.5), np.float64)
 
 
 def _plausible(mean: float, deviation: float) -> Floats:

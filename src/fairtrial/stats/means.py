@@ -42,7 +42,9 @@ def mean(values: ArrayLike, clusters: Clusters, how: Resampling) -> Estimate:
     units, value = Units.of(len(scores), clusters), total(scores) / len(scores)
     if len(units) < 2 or scores.min() == scores.max():
         return Estimate(value, None, None)
-    return Estimate(value, *mean_interval(scores, (float(scores.min()), float(scores.max())), units, how))
+    # A small sample of a long tail falls well short of it, so a missed unit is taken to lie twice as far out.
+    ends = 2 * float(scores.min()) - value, 2 * float(scores.max()) - value
+    return Estimate(value, *mean_interval(scores, ends, units, how))
 
 
 def clustered_se(values: ArrayLike, clusters: Clusters) -> float | None:

@@ -68,12 +68,12 @@ def ratio(arm: ArrayLike, other: ArrayLike, clusters: Clusters, how: Resampling)
         return NOTHING
     units, value = Units.of(len(ours), clusters), total(ours) / total(theirs)
     tops, bottoms, half = units.totals(ours), units.totals(theirs), (how.draws + 1) // 2
-    spent = (tops > 0) & (bottoms > 0)
-    if spent.sum() < 2:
+    if np.count_nonzero((tops > 0) & (bottoms > 0)) < 2:
         return Estimate(value, None, None)
     forth, back = resampled(tops, bottoms, how.seed, half), resampled(bottoms, tops, how.seed, half)
     errors = np.append(np.log(forth[forth > 0]), -np.log(back[back > 0])) - log(value)
-    strays = np.log(tops[spent] / bottoms[spent]) - log(value)
+    # Each unit's pull on the log of the ratio, which grows with its cost.
+    strays = len(units) * (tops / total(ours) - bottoms / total(theirs))
     below, above = margins(errors, units, how.level)
     # A unit that the sample missed may stray by a factor of two, as one retry does.
     below = units.widened(below, -float(strays.min()), log(2), how.level)

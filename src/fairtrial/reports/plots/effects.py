@@ -7,7 +7,7 @@ import numpy as np
 from fairtrial.findings import Effects, Figure
 from fairtrial.reports.plots.sheet import LETTER, WIDTH, Scale, Sheet, numbers, tick_labels
 from fairtrial.reports.plots.svg import INK, RULE, SERIES
-from fairtrial.reports.text import phrase
+from fairtrial.reports.text import reading
 
 
 def draw_effects(block: Effects, figures: Mapping[str, Figure], level: float) -> Sheet:
@@ -26,7 +26,10 @@ def draw_effects(block: Effects, figures: Mapping[str, Figure], level: float) ->
     sheet.strokes(x(low), y, x(high), y, color=SERIES[0], linewidth=3, capstyle="round")
     sheet.strokes(x(value), y, x(value), y, color=SERIES[0], linewidth=10, capstyle="round")
     for (name, cell), at in zip(block.lines, y.tolist(), strict=True):
-        words = phrase(cell, figures, level)
+        words, interval = reading(cell, figures, level)
+        if figures[cell.figure] is not None:
+            # A bare dot would look like a very narrow interval.
+            words += f" ({interval or 'no interval'})"
         sheet.text(0, at - 14, name, WIDTH - LETTER * (len(words) + 1), color=INK)
         sheet.text(WIDTH, at - 14, words, ha="right")
     labels = tick_labels([100 * at for at in ticks] if style == "points" else ticks, style == "share")
