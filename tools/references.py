@@ -39,7 +39,7 @@ A claim is a condition on figures:
 ```yaml
 claims:
   adapter_helps:
-    when: test.tuned_vs_base.diff > 0 and test.tuned_vs_base.p_holm < 0.05
+    when: test.tuned_vs_base.diff_low > 0 and test.tuned_vs_base.p_holm < 0.05
     required: true
 ```
 

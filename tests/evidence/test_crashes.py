@@ -25,7 +25,7 @@ arms: {{base: {{}}, tuned: {{adapter: {0}/adapter}}}}
 control: base
 sets: {{test: {{file: items.csv}}}}
 """
-ITEMS = 21 * 36
+ITEMS = 21 * 60
 
 
 @pytest.fixture(scope="module")

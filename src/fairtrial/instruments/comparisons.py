@@ -86,6 +86,11 @@ def verdict(
     if p < level and (low is None or high is None or not low <= 0 <= high):
         word = "better" if (diff > 0) != lower_is_better else "worse"
         return f"On {set_name}, {arm} is {word} than {other} by {size(abs(diff))}{unit} ({cover} {ends}; {chance})."
+    if p < level:
+        return (
+            f"On {set_name}, {arm} and {other} differ ({chance}), but which is ahead on average is undecided: "
+            f"the difference is {size(diff, '+')}{unit}, and its {cover} still allows {ends}."
+        )
     return (
         f"On {set_name}, {arm} against {other} is undecided: the difference is {size(diff, '+')}{unit}, "
         f"and its {cover} still allows {ends} ({chance})."
