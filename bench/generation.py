@@ -28,7 +28,8 @@ def compare(setting: Setting, units: int | None, one_model: bool) -> bool:
         if "generate" not in pass_.needs:
             continue
         asked = [[one for _, one in instrument.requests(pass_, unit)] for unit in instrument.units(pass_)]
-        ours, theirs, tokens, same = _race(setting, model_folder(pass_.model.model), asked[:units])
+        folder = setting.model if one_model else model_folder(pass_.model.model)
+        ours, theirs, tokens, same = _race(setting, folder, asked[:units])
         agreed &= same or setting.dtypes[0] != "float32"
         totals = [totals[0] + ours, totals[1] + theirs]
         count = f"{sum(map(len, asked[:units]))} of {sum(map(len, asked))}"
