@@ -6,8 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-PARTS = ("scoring", "command", "generation", "memory")
+PARTS = ("scoring", "generation", "command", "memory")
 WORKLOADS = ("orders", "menu", "system", "duel")
+LIMITS = {"float32": 40.0, "bfloat16": 10.0}
+"""On a CPU without bfloat16 instructions, lm-eval would take hours over all the prompts."""
 
 
 def parse() -> argparse.Namespace:
@@ -31,10 +33,9 @@ def parse() -> argparse.Namespace:
     add(
         "--limit",
         type=float,
-        default=240,
         help="seconds for one run of lm-eval; a longer one is scaled up from a sample",
     )
-    add("--units", type=int, help="generate only so many units of each pass")
+    add("--units", type=int, default=1, help="how many units of each pass to generate")
     add("--lm-eval-python", default=str(Path(__file__).parents[1] / ".venv-bench/bin/python"))
     return parser.parse_args()
 
@@ -60,7 +61,7 @@ def main() -> int:
             options.threads or usable_cores(None),
             options.dtypes,
             options.runs,
-            options.limit,
+            dict.fromkeys(LIMITS, options.limit) if options.limit else LIMITS,
             options.lm_eval_python,
             Path(scratch),
             outside,
@@ -70,11 +71,12 @@ def main() -> int:
         crowding, agreed, paces = Crowding(), True, {}
         if "scoring" in options.parts:
             agreed, paces = scoring.compare(setting, chosen, options.scale)
-        if "command" in options.parts:
-            agreed &= command.compare(setting, chosen, 10, paces)
         if "generation" in options.parts:
             agreed &= generation.compare(setting, options.units, bool(options.random))
-        print(f"\nOther processes took {crowding.share():.0%} of the machine meanwhile.")
+        if {"scoring", "generation"} & set(options.parts):  # A fenced worker's time cannot be told apart.
+            print(f"\nOther processes took {crowding.share():.0%} of the machine so far.", flush=True)
+        if "command" in options.parts:
+            agreed &= command.compare(setting, chosen, 10, paces)
         if "memory" in options.parts:
             memory.measure(setting)
     return 0 if agreed else 1

@@ -35,7 +35,7 @@ def compare(setting: Setting, workloads: list[Workload], scale: int, paces: dict
         ours = _run(setting, [sys.executable, "-m", "fairtrial", "run", study])
         reads = [read for unit in requests_by_unit(workload, scale, study) for read in reads_of(framer, unit)]
         pace = paces.get(workload.name) or _find_pace(setting, reads)
-        count = len(pace.sample(len(reads), setting.limit * scale))
+        count = len(pace.sample(len(reads), setting.limits[dtype]))
         theirs, scores = _lm_eval(setting, framer, reads[:count], pace.batch, study / "lm-eval")
         theirs += (len(reads) - count) * pace.seconds_per_read
         gap = _choice_gap(study, scores) if workload.options else _duel_gap(study, scores)
@@ -56,7 +56,7 @@ def compare(setting: Setting, workloads: list[Workload], scale: int, paces: dict
 
 def _find_pace(setting: Setting, reads: list[Read]) -> Pace:
     with rival(setting, setting.dtypes[0]) as other:
-        return other.best_pace(reads, setting.limit)
+        return other.best_pace(reads, setting.limits[setting.dtypes[0]])
 
 
 def _run(setting: Setting, command: list[object]) -> float:

@@ -50,7 +50,7 @@ def compare(setting: Setting, workloads: list[Workload], scale: int) -> tuple[bo
     for dtype in setting.dtypes:
         engine = setting.engine(dtype)
         with rival(setting, dtype) as other:
-            results[dtype] = {name: _race(setting, engine, other, units[name]) for name in units}
+            results[dtype] = {name: _race(setting, dtype, engine, other, units[name]) for name in units}
         rate = best_rate(setting.device, dtype)
         agreed &= _print(setting, dtype, rate, {each: results[dtype][each.name] for each in workloads}, units)
         del engine
@@ -62,10 +62,10 @@ def compare(setting: Setting, workloads: list[Workload], scale: int) -> tuple[bo
     }
 
 
-def _race(setting: Setting, engine: Engine, other: Rival, units: Units) -> Result:
+def _race(setting: Setting, dtype: str, engine: Engine, other: Rival, units: Units) -> Result:
     reads = [read for unit in units for read in unit]
-    pace = other.best_pace(reads, setting.limit)
-    sample = pace.sample(len(reads), setting.limit)
+    pace = other.best_pace(reads, setting.limits[dtype])
+    sample = pace.sample(len(reads), setting.limits[dtype])
     sampled = [reads[index] for index in sample]
     profile = _profile(engine, units[0], setting.device)
     ours, theirs = [], []

@@ -38,8 +38,8 @@ class Setting:
     threads: int
     dtypes: list[str]
     runs: int
-    limit: float
-    """Seconds for one run of the other side. A longer one is timed on a sample."""
+    limits: dict[str, float]
+    """By dtype, the seconds for one run of lm-eval. A longer one is timed on a sample."""
     lm_eval_python: str
     scratch: Path
     outside: dict[str, str]
