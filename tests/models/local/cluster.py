@@ -1,6 +1,7 @@
 """Runs a study on real Ray clusters. test_ray.py starts this where loopback is the only interface."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,12 @@ from fairtrial.models.local.cluster.crew import Actor, Crew
 from fairtrial.models.requests import Chosen
 
 STORE_BYTES = 80 << 20
+
+
+def apart(setup, *command, options=()):
+    """With its own mounts and processes, all of which end with it. Inside bwrap, no worker could be fenced."""
+    own = ["unshare", "--map-root-user", "--pid", "--kill-child", "--mount-proc", *options]
+    return [*own, "sh", "-c", f'{setup} && exec "$@"', "-", *command]
 
 
 def lose_every_actor(folder):
@@ -58,11 +65,15 @@ def start_head():
 
 
 def join(cluster, hidden):
-    own_machine = ["bwrap", "--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "--die-with-parent"]
-    own_machine += ["--setenv", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "1"]  # Or it refuses to join.
-    command = [*own_machine, "--tmpfs", hidden, Path(sys.executable).with_name("ray"), "start", "--block"]
+    command = apart(
+        'mount -t tmpfs none "$HIDDEN"', Path(sys.executable).with_name("ray"), "start", "--block"
+    )
     command += [f"--address={cluster.address}", "--node-ip-address=127.0.0.2", "--include-log-monitor=false"]
-    node = subprocess.Popen([*command, f"--object-store-memory={STORE_BYTES}"], stdout=sys.stderr)
+    env = os.environ | {
+        "HIDDEN": str(hidden),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1",
+    }  # Else it will not join.
+    node = subprocess.Popen([*command, f"--object-store-memory={STORE_BYTES}"], env=env, stdout=sys.stderr)
     while sum(found["Alive"] for found in cluster.global_state.node_table()) < 2:
         assert node.poll() is None
         time.sleep(0.5)

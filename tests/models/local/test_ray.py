@@ -19,6 +19,7 @@ from fairtrial.models.local.cluster.pool import shape_for
 from fairtrial.models.local.provider import LocalProvider
 from fairtrial.study.arms import LocalArm
 from tests.manual import ROOT
+from tests.models.local.cluster import apart
 from tests.models.local.site import site_of
 from tests.models.local.studies import receipts, rows, write_study
 from tests.tiny import tiny_adapter, tiny_model
@@ -37,16 +38,21 @@ RAY = {
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory, program):
     """One study, stopped on `--ray local` before its first row, then resumed alone and on two nodes."""
+    for name in "unshare", "ip", "bwrap":
+        program(name)
     alone, spread = (tmp_path_factory.mktemp(name) / "study" for name in ("alone", "spread"))
     tiny_adapter(tiny_model(alone / "tiny"), alone / "adapter")
     base = {"model": "tiny", "threads": 1, "device": "cpu"}
     write_study(
         alone, {"tuned": base | {"adapter": "adapter"}, "base": base}, ITEMS, ["letter"], control="base"
     )
-    namespace = [program("bwrap"), "--dev-bind", "/", "/", "--tmpfs", "/dev/shm", "--proc", "/proc"]
-    namespace += ["--unshare-net", "--unshare-pid", "--die-with-parent", "--new-session"]
-    command = [*namespace, sys.executable, "-m", "tests.models.local.cluster", alone, spread]
-    done = subprocess.run(command, cwd=ROOT, env=os.environ | RAY, capture_output=True, text=True)
+    setup = "ip link set lo up && mount -t tmpfs none /dev/shm"
+    command = apart(
+        setup, sys.executable, "-m", "tests.models.local.cluster", alone, spread, options=["--net"]
+    )
+    done = subprocess.run(
+        command, cwd=ROOT, env=os.environ | RAY, capture_output=True, text=True, start_new_session=True
+    )
     assert done.returncode == 0, done.stderr
     assert not (alone / "evidence/rows/letter.tuned.jsonl").exists() or not rows(alone, "letter.tuned")
     assert fairtrial.run(alone).exit_code == 0

@@ -31,7 +31,7 @@ def encode(tokenizer, row, draw):
 
 def answer_loss(llama, examples):
     """The system message, a third of every prompt, is computed once, and logits only for the answers."""
-    opening = commonprefix([prompt for prompt, _ in examples])
+    opening = commonprefix([prompt for prompt, _ in examples])  # noqa: RUF071 (lists, not paths)
     cache = llama.model(torch.tensor([opening]), use_cache=True).past_key_values
     cache.batch_repeat_interleave(len(examples))
     rests = [torch.tensor((prompt + answer)[len(opening) : -1]) for prompt, answer in examples]
