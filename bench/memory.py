@@ -5,7 +5,7 @@ import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
 
-from bench.setting import Setting, print_table, timed
+from bench.setting import Setting, print_table
 from bench.workloads import duel_requests, framer_of, reads_of
 
 
@@ -20,14 +20,13 @@ def _score(setting: Setting) -> dict[str, str]:
         reads_of(framer_of(setting.model), duel_requests(0, 7000)),
         setting.engine(setting.dtypes[0]),
     )
-    seconds, _ = timed(lambda: engine.score(reads, 0))
+    engine.score(reads, 0)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     totals = engine.totals()
     row = {
         "transcript": f"{len(reads[0].context):,} tokens",
         "texts scored": str(len(reads)),
         "tokens computed": f"{totals['tokens_computed']:,}",
-        "time": f"{seconds:.3g} s",
         "peak memory": f"{peak / 1e9:.2f} GB",
     }
     return row | (
