@@ -80,14 +80,22 @@ class Tree:
         if sum(number(state, b"Threads") for state in states.values()) > MAX_THREADS:
             return "processes"
         self.peak = max([self.peak, *(number(state, b"VmHWM") << 10 for state in states.values())])
-        sizes = {pid: number(state, b"VmRSS") << 10 for pid, state in states.items()}
-        used = self._scratch_bytes() + sum(sizes.values())
+        scratch = self._scratch_bytes()
+        used = scratch + sum(number(state, b"VmRSS") << 10 for state in states.values())
         if self.peak <= cap < used or used > self.peak + (64 << 20):
             # Forks share pages, which the cheap sum counts twice.
-            for pid, size in sizes.items():
-                used += (number(read(f"/proc/{pid}/smaps_rollup"), b"Pss") << 10 or size) - size
+            used = scratch + self._proportional_bytes()
+            if used > cap:  # A fork that exits during a count hands its share to those counted after it.
+                used = min(used, scratch + self._proportional_bytes())
         self.peak = max(self.peak, used)
         return "memory" if self.peak > cap else None
+
+    def _proportional_bytes(self) -> int:
+        """A process may hide its shares, and then counts whole. One that has gone counts nothing."""
+        return 1024 * sum(
+            number(read(f"/proc/{pid}/smaps_rollup"), b"Pss") or number(read(f"/proc/{pid}/status"), b"VmRSS")
+            for pid in self.members
+        )
 
     def _scratch_bytes(self) -> int:
         """Seen through the sandbox's first process, once it has started the command."""
