@@ -11,7 +11,7 @@ import fairtrial
 from tests.manual import ROOT
 from tests.studies import FIXTURES, git
 
-KINDS = ("choice", "duel", "task")
+KINDS = ("choice", "duel", "task", "amended")
 
 
 @pytest.mark.parametrize("kind", KINDS)
