@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +19,7 @@ from fairtrial.errors import Faults
 from fairtrial.registration.trial import parse_study
 from tests.manual import ROOT, blocks
 from tests.scripted import write_study
-from tests.studies import edit, small_study
+from tests.studies import FIXTURES, edit, small_study
 from tools.references import PAGES
 
 MANUAL = ["README.md", *sorted(page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/*.md"))]
@@ -116,3 +117,9 @@ def test_the_ci_recipe_gates_on_a_required_claim(tmp_path, bar, code):
         0,
     ]
     assert "good" in (tmp_path / "summary.md").read_text()
+
+
+def test_the_readme_shows_what_the_demo_printed(tmp_path):
+    printed = str(fairtrial.report(shutil.copytree(FIXTURES / "choice", tmp_path / "demo")))
+    (shown,) = blocks("README.md", "text")
+    assert [part for part in shown.strip().split("\n\n") if part not in printed] == []

@@ -71,7 +71,7 @@ def test_quotes_takes_several_files(study):
     for name, shown in (("a.md", "30"), ("b.md", "31")):
         (study / name).write_text(f"<!-- fairtrial:test.base.n -->{shown}<!-- /fairtrial -->")
     done = call("verify", study, "--quotes", study / "a.md", study / "b.md")
-    assert (done.exit_code, "b.md" in done.stdout, "2 quotes" in done.stdout) == (3, True, True)
+    assert (done.exit_code, "b.md" in done.stdout, "quotes (2)" in done.stdout) == (3, True, True)
 
 
 def test_a_studys_words_send_no_escape_sequence(study):

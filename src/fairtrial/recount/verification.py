@@ -50,7 +50,7 @@ class Verification:
 
     def __str__(self) -> str:
         def listed(counts: dict[str, int]) -> str:
-            return ", ".join(f"{count:,} {kind}" for kind, count in counts.items()) or "nothing"
+            return ", ".join(f"{kind} ({count:,})" for kind, count in counts.items()) or "nothing"
 
         faithful = f"Verified: the record is faithful, and the study is {self.status}."
         verdict = f"Not verified: {len(self.failures)} of the checks failed." if self.failures else faithful

@@ -81,6 +81,8 @@ class Drift:
     def _found(self, path: str, pin: InputPin) -> Pin | None:
         try:
             file = self._folder.locate(path)
+            if not file.is_file():  # A stranger's study might name a device, which has no end.
+                return None
             status = file.stat()
             state = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
             if self._seen.get(path, (None,))[0] != state:

@@ -9,10 +9,11 @@ from fairtrial.digests import sha256
 from fairtrial.errors import BadInput
 from fairtrial.study.document import NAME, Where, parse
 
-_PATH_KEYS = {"file", "model", "adapter", "context", "recorded", "references", "python", "files", "mounts"}
-_PATH_KEYS |= {"chat_template", "writes"}
+_ARM_PATHS = {"model", "adapter", "context", "recorded", "python", "files", "chat_template", "writes"}
+_PATH_KEYS = {"sets": {"file", "references"}, "task": {"mounts"}}
+"""By the study's top-level key. Under any other, the keys are an arm's."""
 _ARGUMENT_KEYS = {"command", "version_command", "env"}
-_WORD_KEYS = {"options", "fields", "claims"}
+_KEY_DEPTH = {"arms": 2, "sets": 2, "task": 2, "every_arm": 1, "teacher": 1}
 ABSOLUTE_PATH = re.compile(r"""(?<![^\s='"`(:,<>])(?:~|/(?!/)[^\s/'"`:,;()]+)(?:/[^\s/'"`:,;()]+)+""")
 _STAND_IN = re.compile(r"elsewhere-[0-9a-f]{10}")
 
@@ -46,12 +47,11 @@ class Places:
         return _STAND_IN.sub(folder, text)
 
     def _hide_value(self, where: Where, value: str) -> str:
-        keys = set(where[2:] if where[0] in ("arms", "sets") else where)
-        if keys & _WORD_KEYS:
-            return value
-        if keys & _ARGUMENT_KEYS:
+        depth = _KEY_DEPTH.get(where[0], len(where))
+        key = where[depth] if depth < len(where) else None
+        if key in _ARGUMENT_KEYS:
             return ABSOLUTE_PATH.sub(lambda match: self._stand_in(match[0]), value)
-        is_path = keys & _PATH_KEYS and value.startswith(("/", "~/")) and "\n" not in value
+        is_path = key in _PATH_KEYS.get(where[0], _ARM_PATHS) and value.startswith(("/", "~/"))
         return self._stand_in(value) if is_path else value
 
     def _stand_in(self, path: str) -> str:

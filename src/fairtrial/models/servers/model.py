@@ -83,7 +83,7 @@ class ServerModel(Model):
         found = dialect.require_known(identity.model, dialect.expected)
         dialect.expected |= dialect.require_known(found, earlier.get("identity", found))
         self._require_own_model(identity.model)
-        self._journalled = dict(dialect.expected)
+        self._journalled = earlier.get("identity", dict(dialect.expected))
         self._checked = time.monotonic(), self._line.retried
 
         checks = [_check("the weights are the registered ones", None, "A server's are declared, not hashed.")]
@@ -94,7 +94,7 @@ class ServerModel(Model):
                 )
         return {
             "server": self._line.arm.server,
-            "identity": self._journalled,
+            "identity": dict(dialect.expected),
             **identity.server,
             "checks": checks,
         }

@@ -1,0 +1,41 @@
+from pathlib import Path
+
+from fairtrial.study.document import parse
+from fairtrial.study.places import Places
+
+STUDY = f"""
+every_arm: {{model: &base /srv/alice/model}}
+teacher: {{model: *base}}
+arms:
+  a: {{command: [sh, -c, "cat {Path.home()}/x.txt | sed s/a/b/", --log=/srv/alice/log], label: /srv/a/word}}
+  b: {{python: "~/code/rule.py:Rule"}}
+sets:
+  s:
+    file: "/srv/alice/my data/items.csv"
+    options: [/help, /quit/now]
+    files: {{check.ts: "/* a/b */ import x", file: // two/slashes}}
+task: {{grader: {{mounts: [/srv/alice/node_modules/], expect: /passed/ok}}}}
+"""
+
+
+def scalars(text):
+    return {where: node.value for where, node in parse(text).scalars}
+
+
+def test_paths_are_hidden_and_come_back_and_words_are_left_alone():
+    places = Places()
+    text = places.hide(STUDY)
+    before, after = scalars(STUDY), scalars(text)
+    assert {where: places.reveal(value) for where, value in after.items()} == before
+    assert "alice" not in text
+    assert parse(text).lines == parse(STUDY).lines
+    changed = {".".join(where) for where in before if before[where] != after[where]}
+    assert changed == {
+        "every_arm.model",
+        "teacher.model",
+        "arms.a.command.2",
+        "arms.a.command.3",
+        "arms.b.python",
+        "sets.s.file",
+        "task.grader.mounts.0",
+    }
