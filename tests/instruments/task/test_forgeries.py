@@ -91,7 +91,7 @@ def failures(folder, **options):
 def test_verify_says_how_many_prompts_it_checked(folder):
     verified = fairtrial.verify(folder, replay=2, yes=True)
     assert verified.exit_code == 0
-    assert "2 round-0 prompts held against their context's pin, 4 sent prompts recounted" in str(verified)
+    assert "round-0 prompts held against their context's pin (2), sent prompts recounted (4)" in str(verified)
 
 
 @pytest.mark.parametrize("kind", OPENINGS)

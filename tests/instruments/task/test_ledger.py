@@ -268,7 +268,7 @@ def test_a_sealed_task_leaves_no_trace_and_resumes(tmp_path, script, capsys):
     (tmp_path / "tasks.jsonl").unlink()
     verified = fairtrial.verify(tmp_path)
     assert verified.exit_code == 0
-    assert "round-0 prompts (1)" in str(verified).partition("Could not check")[2]
+    assert "context's pin (1)" in str(verified).partition("Could not check")[2]
 
     make(tmp_path / "bad", "", [item | {"solution": "hush"}], set_keys="sealed: true")
     with pytest.raises(BadInput, match="solution does not pass") as refusal:
