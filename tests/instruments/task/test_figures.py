@@ -122,7 +122,7 @@ def test_recorded_results_pair_by_id_and_a_count_does_not(tmp_path, script):
     assert (figures["t.old.task.b.pass_final"], figures["t.old.pass_first"]) == (1, None)
     assert figures["t.paper.pass_final_low"] == pytest.approx(0.103936, abs=1e-6)
     assert "t.paper_vs_bare.p" not in figures
-    assert "3 recorded results" in str(fairtrial.verify(tmp_path))
+    assert fairtrial.verify(tmp_path).checked["recorded results"] == 3
 
 
 @pytest.mark.parametrize(
