@@ -18,7 +18,7 @@ lint: .venv/test
 	$(BIN)/lint-imports
 
 bench: .venv/local .venv-bench/ready
-	$(BIN)/python -m bench
+	$(BIN)/python -m bench $(BENCH)
 
 references: .venv/local
 	$(BIN)/python -m tools.references
