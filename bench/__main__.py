@@ -1,15 +1,18 @@
 """fairtrial against lm-evaluation-harness. Exits with 1 if their answers disagree."""
 
 import argparse
+import math
 import os
 import sys
 import tempfile
 from pathlib import Path
 
+from fairtrial.models.local.workers import ENVIRONMENT
+
 PARTS = ("scoring", "generation", "command", "memory")
 WORKLOADS = ("orders", "menu", "system", "duel")
-LIMITS = {"float32": 40.0, "bfloat16": 10.0}
-"""On a CPU without bfloat16 instructions, lm-eval would take hours over all the prompts."""
+LIMITS = {"float32": math.inf, "bfloat16": 15.0}
+"""Without bfloat16 instructions, a CPU would keep lm-eval for over an hour on all the prompts."""
 
 
 def parse() -> argparse.Namespace:
@@ -33,7 +36,8 @@ def parse() -> argparse.Namespace:
     add(
         "--limit",
         type=float,
-        help="seconds for one run of lm-eval; a longer one is scaled up from a sample",
+        help="seconds for one run of lm-eval; a longer one is scaled up from a sample "
+        "(default: none in float32, 15 in bfloat16)",
     )
     add("--units", type=int, default=1, help="how many units of each pass to generate")
     add("--lm-eval-python", default=str(Path(__file__).parents[1] / ".venv-bench/bin/python"))
@@ -45,7 +49,7 @@ def main() -> int:
     if {"scoring", "command"} & set(options.parts) and not Path(options.lm_eval_python).is_file():
         raise SystemExit(f"{options.lm_eval_python} is absent. `make bench` builds lm-eval's environment.")
     outside = dict(os.environ)
-    os.environ["THP_MEM_ALLOC_ENABLE"] = "1"  # As in a worker. torch reads it on import.
+    os.environ.update(ENVIRONMENT)  # As in a worker. torch reads it on import.
     from bench import command, generation, memory, scoring, workloads
     from bench.setting import Crowding, Setting, model_folder, random_model
     from fairtrial.models.local.placement import usable_cores

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from bench.rival import Pace, rival
-from bench.setting import Setting, print_table, timed
+from bench.setting import Setting, print_progress, print_table, timed
 from bench.workloads import Workload, forced_rollouts, framer_of, reads_of, requests_by_unit, write_study
 from fairtrial.instruments.choice.rows import softmax
 from fairtrial.models.local.engine.work import Read
@@ -38,6 +38,7 @@ def compare(setting: Setting, workloads: list[Workload], scale: int, paces: dict
         count = len(pace.sample(len(reads), setting.limits[dtype]))
         theirs, scores = _lm_eval(setting, framer, reads[:count], pace.batch, study / "lm-eval")
         theirs += (len(reads) - count) * pace.seconds_per_read
+        print_progress(f"{workload.name}, the whole command", ours, theirs)
         gap = _choice_gap(study, scores) if workload.options else _duel_gap(study, scores)
         agreed &= gap <= AGREEMENT[dtype]
         part = f" (from {count} of {len(reads)} prompts)" if count < len(reads) else ""

@@ -22,8 +22,8 @@ class Pace:
 
     def sample(self, count: int, seconds: float) -> list[int]:
         """All the reads if they fit in the time, else whole batches of evenly spaced ones."""
-        fitting = int(seconds / self.seconds_per_read)
-        size = min(count, fitting if fitting >= count else max(1, fitting // self.batch) * self.batch)
+        fitting = int(min(count, seconds / self.seconds_per_read))
+        size = min(count, fitting if fitting == count else max(1, fitting // self.batch) * self.batch)
         return [(2 * step + 1) * count // (2 * size) for step in range(size)]
 
 

@@ -9,7 +9,7 @@ import torch
 
 from bench.rates import best_rate, operations_per_token
 from bench.rival import Pace, Rival, rival, tokens_fed
-from bench.setting import Setting, print_table, timed
+from bench.setting import Setting, print_progress, print_table, timed
 from bench.workloads import Workload, framer_of, reads_of, requests_by_unit, write_study
 from fairtrial.models.local.engine.engine import Engine
 from fairtrial.models.local.engine.variant import KEPT_PREFIXES
@@ -50,7 +50,7 @@ def compare(setting: Setting, workloads: list[Workload], scale: int) -> tuple[bo
     for dtype in setting.dtypes:
         engine = setting.engine(dtype)
         with rival(setting, dtype) as other:
-            results[dtype] = {name: _race(setting, dtype, engine, other, units[name]) for name in units}
+            results[dtype] = {name: _race(setting, dtype, engine, other, name, units[name]) for name in units}
         rate = best_rate(setting.device, dtype)
         agreed &= _print(setting, dtype, rate, {each: results[dtype][each.name] for each in workloads}, units)
         del engine
@@ -62,7 +62,7 @@ def compare(setting: Setting, workloads: list[Workload], scale: int) -> tuple[bo
     }
 
 
-def _race(setting: Setting, dtype: str, engine: Engine, other: Rival, units: Units) -> Result:
+def _race(setting: Setting, dtype: str, engine: Engine, other: Rival, name: str, units: Units) -> Result:
     reads = [read for unit in units for read in unit]
     pace = other.best_pace(reads, setting.limits[dtype])
     sample = pace.sample(len(reads), setting.limits[dtype])
@@ -76,6 +76,7 @@ def _race(setting: Setting, dtype: str, engine: Engine, other: Rival, units: Uni
         ours.append(seconds)
         seconds, their_scores = other.score(sampled, pace.batch)
         theirs.append(seconds * tokens_fed(reads) / tokens_fed(sampled))
+        print_progress(f"{name}, {dtype}", ours[-1], theirs[-1])
     tokens = engine.totals()["tokens_computed"] - before
     return Result(ours, theirs, pace.batch, tokens, sample, our_scores, their_scores, profile)
 
@@ -129,7 +130,7 @@ def _print(
             {
                 "workload": workload.title,
                 "fairtrial": f"{ours:.3g} s",
-                "lm-eval": f"{theirs:.3g} s (batch {result.batch}{part})",
+                "lm-eval": f"{theirs:,.1f} s (batch {result.batch}{part})",
                 "ratio": f"{theirs / ours:.1f}x ({min(ratios):.1f} to {max(ratios):.1f})",
                 "target": f"{workload.targets[dtype]:g}x",
                 "largest difference": f"{gap:.1e}" + ("" if gap <= AGREEMENT[dtype] else " DISAGREE"),

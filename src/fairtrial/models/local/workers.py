@@ -13,7 +13,7 @@ from fairtrial.sandbox.worker import Worker
 
 _MODULE = "fairtrial.models.local.worker.main"
 _LIMITS = Limits(memory_mb=None)
-_ENV = {
+ENVIRONMENT = {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "TRANSFORMERS_VERBOSITY": "error",
     "THP_MEM_ALLOC_ENABLE": "1",  # torch then asks for huge pages, which saves page faults.
@@ -108,11 +108,11 @@ class Workers:
         site = self._site
         if site.study.sandbox == "none" or (not seat.remote_code and unavailable()):
             cards = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(map(str, seat.gpus))}
-            host = Host(Worker(_MODULE, None, cpus=site.cpus, env=_ENV | cards), seat, None)
+            host = Host(Worker(_MODULE, None, cpus=site.cpus, env=ENVIRONMENT | cards), seat, None)
         else:
             shown = _identities(files)
             mounts = tuple(sorted(path for path, _ in shown))
-            fence = Fence(mounts, private_paths(site.study, site.locate), _ENV, _LIMITS, seat.gpus)
+            fence = Fence(mounts, private_paths(site.study, site.locate), ENVIRONMENT, _LIMITS, seat.gpus)
             host = Host(Worker(_MODULE, fence, cpus=site.cpus), seat, shown)
         self._all.append(host)
         return host
