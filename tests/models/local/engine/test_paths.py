@@ -38,6 +38,7 @@ def small_sizes(monkeypatch):
     sizes = Sizes(chunk=13, group=6, logit_rows=3, batch=3, batch_tokens=60)
     monkeypatch.setattr(Sizes, "fitting", lambda *_: sizes)
     monkeypatch.setattr(attention, "LONG_TRUNK", 16)
+    monkeypatch.setattr(attention, "MAX_SCORES", 200)
 
 
 def test_every_listed_model_type_is_tested():

@@ -15,6 +15,7 @@ from fairtrial.models.local.engine.projections import working_dtype
 
 IMPLEMENTATION = "fairtrial_tree"
 LONG_TRUNK = 384
+MAX_SCORES = 2**26
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def _attend(group: Group, queries: Tensor, keys: Tensor, values: Tensor, rule: R
     # Query heads that share a key head become further rows of it, so that no key is copied or read twice.
     queries = queries.transpose(0, 1).reshape(1, key_heads, repeats * count, width)
     if rule.cap is not None or rule.sinks is not None:
-        mixed = _weights(queries, keys, mask, rule).to(values.dtype) @ values
+        mixed = _step_by_step(queries, keys, values, mask, rule)
     elif group.common >= LONG_TRUNK and rule.window is None and keys.is_cpu and keys.shape == values.shape:
         mixed = _in_two_parts(queries, keys, values, mask, group.common, rule.scale)
     else:
@@ -85,16 +86,23 @@ def _in_two_parts(
     return torch.lerp(rest.float(), trunk.float(), (trunk_sum - rest_sum).sigmoid_()[..., None])
 
 
-def _weights(queries: Tensor, keys: Tensor, mask: Tensor, rule: Rule) -> Tensor:
-    scores = (queries @ keys.mT).float().mul_(rule.scale)
-    if rule.cap is not None:
-        scores.div_(rule.cap).tanh_().mul_(rule.cap)
-    scores.add_(mask)
-    if rule.sinks is None:
-        return scores.softmax(-1)
-    count = scores.shape[1] * scores.shape[2] // len(rule.sinks)
-    sinks = rule.sinks.float().repeat_interleave(count).view(*scores.shape[:3], 1)
-    return torch.cat([scores, sinks], -1).softmax(-1)[..., :-1]
+def _step_by_step(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, rule: Rule) -> Tensor:
+    """No kernel of torch's caps scores or has sinks. The scores then exist in memory, so some rows at a time."""
+    _, key_heads, rows, _ = queries.shape
+    step = max(1, MAX_SCORES // (key_heads * keys.shape[2]))
+    sinks = rule.sinks
+    if sinks is not None:
+        sinks = sinks.float().repeat_interleave(key_heads * rows // len(sinks)).view(1, key_heads, rows, 1)
+    parts = []
+    for part in (slice(start, start + step) for start in range(0, rows, step)):
+        scores = (queries[:, :, part] @ keys.mT).float().mul_(rule.scale)
+        if rule.cap is not None:
+            scores.div_(rule.cap).tanh_().mul_(rule.cap)
+        scores.add_(mask[part])
+        if sinks is not None:
+            scores = torch.cat([scores, sinks[:, :, part]], -1)
+        parts.append(scores.softmax(-1)[..., : keys.shape[2]].to(values.dtype) @ values)
+    return torch.cat(parts, 2)
 
 
 def _for_transformers(
