@@ -11,9 +11,9 @@ import fairtrial
 from bench.setting import Setting, model_folder, print_table, timed
 from bench.workloads import framer_of, registered
 from fairtrial.models.local.engine.work import Sample
-from fairtrial.models.local.worker.framing import common_prefix
 from fairtrial.models.local.worker.replies import Replies
 from fairtrial.models.requests import Generate
+from fairtrial.models.tokens import common_prefix
 
 
 def compare(setting: Setting, units: int, one_model: bool) -> bool:

@@ -14,7 +14,7 @@ from bench.workloads import Workload, framer_of, reads_of, requests_by_unit, wri
 from fairtrial.models.local.engine.engine import Engine
 from fairtrial.models.local.engine.variant import KEPT_PREFIXES
 from fairtrial.models.local.engine.work import Read
-from fairtrial.models.local.worker.framing import common_prefix
+from fairtrial.models.tokens import common_prefix
 
 AGREEMENT = {"float32": 2e-4, "bfloat16": 1.0}
 """The largest difference between the two sides' log-probabilities, per token, that counts as agreeing."""

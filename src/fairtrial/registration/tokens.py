@@ -1,7 +1,6 @@
 """The token pass: every request that is known in advance is measured before any counted call."""
 
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Any
 
 from fairtrial.errors import BadInput
@@ -9,6 +8,7 @@ from fairtrial.evidence.rows import Fingerprint
 from fairtrial.instruments.protocol import Instrument, Pass
 from fairtrial.models.protocol import Model
 from fairtrial.models.requests import Fault, Request
+from fairtrial.models.tokens import common_prefix
 from fairtrial.registration.trial import Schedule, keyed
 
 BATCH = 512
@@ -33,10 +33,8 @@ def token_pass(instrument: Instrument[Any], pass_: Pass, model: Model | None) ->
         if model is None or not batch:
             return
         measures = model.measure([request for _, request in batch])
-        pairs = zip(
-            measures.prefix, measures.prefix if surveyed.prefix is None else surveyed.prefix, strict=False
-        )
-        surveyed.prefix = [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+        earlier = measures.prefix if surveyed.prefix is None else surveyed.prefix
+        surveyed.prefix = common_prefix([earlier, measures.prefix])
         for (item, _), measured in zip(batch, measures.requests, strict=True):
             surveyed.fingerprint.add(keyed(instrument, pass_, measured.digest).encode())
             if measured.fault is not None:

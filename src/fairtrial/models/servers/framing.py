@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from fairtrial.digests import digest
 from fairtrial.models.requests import Choose, Fault, Force, Generate, Message, Request
 from fairtrial.models.servers.specials import THINK_TAGS, candidates, special_fault
+from fairtrial.models.tokens import Framed, common_prefix, shared_length
 
 T = TypeVar("T")
 Ids = list[int]
@@ -29,17 +29,6 @@ class Tokenizer(Protocol):
 
     async def is_special(self, tag: str, token: int) -> bool:
         """For a bracketed word that is one token."""
-
-
-@dataclass(frozen=True)
-class Framed:
-    context: Ids = field(default_factory=list)
-    continuations: list[Ids] = field(default_factory=list)
-    fault: Fault | None = None
-
-    @property
-    def digest(self) -> str:
-        return digest(self.context, self.continuations)
 
 
 @dataclass(frozen=True)
@@ -164,7 +153,7 @@ class Framer:
         head = await self._encoded(sample.text + lead_in)
         wholes = [await self._encoded(sample.text + lead_in + name + end) for name in request.names]
         # A prompt's last token is the answer's if the two merge, as a space and a letter do.
-        start = shared_length([head, *wholes])
+        start = len(common_prefix([head, *wholes]))
         continuations = [whole[start:] for whole in wholes]
         if request.readout == "letter" and any(len(ids) != 1 for ids in continuations):
             raise _Unframeable(
@@ -181,7 +170,7 @@ class Framer:
         before = sample.text + ("" if opened else request.opening) + request.before
         head = await self._tokenizer.encode(before)
         whole = await self._tokenizer.encode(before + request.text)
-        start = shared_length([head, whole])
+        start = shared_length(head, whole)
         if start < len(head):
             # Servers give no offsets. A token that straddles the join is the first to decode past it.
             decoded = await self._tokenizer.decode(head)
@@ -218,13 +207,5 @@ async def dropped_message(
 
 def _after(sample: _Sample, ids: Ids) -> tuple[int, Ids]:
     """How many of a prompt's last tokens give way, and to which."""
-    kept = shared_length([sample.ids, ids])
+    kept = shared_length(sample.ids, ids)
     return len(sample.ids) - kept, ids[kept:]
-
-
-def shared_length(sequences: Sequence[Ids]) -> int:
-    low, high = min(sequences, default=[]), max(sequences, default=[])
-    length = 0
-    while length < len(low) and low[length] == high[length]:
-        length += 1
-    return length

@@ -10,9 +10,9 @@ from fairtrial.errors import BadInput, Void
 from fairtrial.models.protocol import Model, Receipt
 from fairtrial.models.requests import Choose, Chosen, Force, Forced, Generate, Measures, Reply, Request, Usage
 from fairtrial.models.servers.dialect import Dialect, total
-from fairtrial.models.servers.framing import shared_length
 from fairtrial.models.servers.line import Overflow, Rejected
 from fairtrial.models.servers.loop import Loop, each
+from fairtrial.models.tokens import common_prefix
 
 T = TypeVar("T")
 
@@ -42,8 +42,7 @@ class ServerModel(Model):
                 f"{rejection} It was asked to apply its chat template. A base model needs one given to the "
                 "server, and a template that refuses a system message needs that text in the user's message."
             ) from None
-        prompts = [ids for _, ids in measured]
-        return Measures([one for one, _ in measured], prompts[0][: shared_length(prompts)] if prompts else [])
+        return Measures([one for one, _ in measured], common_prefix([ids for _, ids in measured]))
 
     def start(self, shared_tokens: int, earlier: Receipt | None) -> Receipt:
         return self._loop.run(self._start(earlier or {}))

@@ -22,8 +22,9 @@ from fairtrial.models.requests import (
     Usage,
 )
 from fairtrial.models.servers.dialect import UNDERFLOW, Dialect, Ending, total
-from fairtrial.models.servers.framing import Framed, Framer, Ids
+from fairtrial.models.servers.framing import Framer, Ids
 from fairtrial.models.servers.line import Json, Line, Malformed, Overflow
+from fairtrial.models.tokens import Framed
 
 Logprobs = list[float | None]
 PLAIN_SAMPLING = {

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from fairtrial.models.tokens import shared_length
+
 ROOT = -1
 """The node that stands for the shared prefix."""
 
@@ -23,7 +25,7 @@ class Trie:
         # Sorted sequences come in depth-first order, each sharing a head with the one before.
         for index in sorted(range(len(tails)), key=tails.__getitem__):
             tail = tails[index]
-            kept = _shared_length(previous, tail)
+            kept = shared_length(previous, tail)
             self._close(way[kept:])
             first = len(self.tokens)
             self.tokens += tail[kept:]
@@ -48,15 +50,3 @@ class Trie:
             if node == len(self) or self.ends[node] != self.ends[start]:
                 yield range(start, node)
                 start = node
-
-
-def _shared_length(first: tuple[int, ...], second: tuple[int, ...]) -> int:
-    """By bisection, since comparing slices is far quicker than a loop over a long transcript."""
-    low, high = 0, min(len(first), len(second))
-    while low < high:
-        middle = (low + high + 1) // 2
-        if first[low:middle] == second[low:middle]:
-            low = middle
-        else:
-            high = middle - 1
-    return low

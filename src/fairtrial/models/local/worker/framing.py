@@ -1,27 +1,16 @@
 """Requests to token ids: what the model is given, and which tokens are read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from fairtrial.digests import digest
 from fairtrial.models.local.calls import Framing
 from fairtrial.models.local.worker.chat import Chat, TemplateFault, any_of
 from fairtrial.models.local.worker.encoders import Encoder, LiteralEncoder
 from fairtrial.models.requests import Choose, Fault, Force, Generate, Message, Request
-
-
-@dataclass
-class Framed:
-    context: list[int] = field(default_factory=list)
-    continuations: list[list[int]] = field(default_factory=list)
-    fault: Fault | None = None
-
-    @property
-    def digest(self) -> str:
-        return digest(self.context, self.continuations)
+from fairtrial.models.tokens import Framed, common_prefix
 
 
 @dataclass(frozen=True)
@@ -198,13 +187,6 @@ class Framer:
             == len(self.special.findall(draft.encoder.frame("".join([*draft.pieces, ending]))))
             for ending, ids in parts
         )
-
-
-def common_prefix(sequences: Sequence[list[int]]) -> list[int]:
-    if not sequences:
-        return []
-    first, last = min(sequences), max(sequences)
-    return first[: next((n for n, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))]
 
 
 def _texts(draft: Draft) -> list[str]:

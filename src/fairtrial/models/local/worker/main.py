@@ -14,11 +14,11 @@ from fairtrial.errors import Void
 from fairtrial.models.local.calls import Batch, Loading, Measuring, Results
 from fairtrial.models.local.engine.work import Read, Sample
 from fairtrial.models.local.worker.folders import folder_of, framer_of, listed_ends
-from fairtrial.models.local.worker.framing import Framed, common_prefix
 from fairtrial.models.local.worker.replies import Replies
 from fairtrial.models.local.worker.token_pass import measure
 from fairtrial.models.protocol import Receipt
 from fairtrial.models.requests import Choose, Chosen, Force, Forced, Generate, Measures, Reply
+from fairtrial.models.tokens import Framed, common_prefix
 from fairtrial.sandbox.serve import serve
 
 if TYPE_CHECKING:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fairtrial.models.local.worker.framing import Framed, Framer
+from fairtrial.models.local.worker.framing import Framer
 from fairtrial.models.requests import Generate, Reply, Usage
+from fairtrial.models.tokens import Framed
 
 
 class Replies:

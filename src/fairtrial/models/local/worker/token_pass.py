@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from fairtrial.models.local.worker.framing import Draft, Framed, Framer, common_prefix
+from fairtrial.models.local.worker.framing import Draft, Framer
 from fairtrial.models.requests import Choose, Fault, Measured, Measures, Request
+from fairtrial.models.tokens import Framed, common_prefix
 
 
 def measure(framer: Framer, requests: Sequence[Request]) -> Measures:
