@@ -1,11 +1,17 @@
 """What an instrument concludes, in a form that any page can draw. All strings are plain text."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 Figure = float | int | bool | None
+Figures = dict[str, Figure]
 Style = Literal["count", "share", "points", "p", "number", "flag"]
 """`share` shows 0.77 as 77.0%, `points` shows a difference of shares as +5.0, `number` keeps four digits."""
+
+
+def under(prefix: str, figures: Mapping[str, Figure]) -> Figures:
+    return {f"{prefix}.{name}": value for name, value in figures.items()}
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairtrial.findings import Figure, Style
+from fairtrial.findings import Figure, Style, under
 from fairtrial.foreign.pairing import Pairing
 from fairtrial.foreign.runs import Row, Run, Scored
 from fairtrial.instruments.comparisons import holm_figures, paired_figures, ranged
@@ -57,7 +57,7 @@ def arm_figures(arm: str, run: Run, scale: Scale, how: Resampling) -> dict[str, 
         inside = [(row, score) for row, score in items if row.group == group]
         figures[f"group.{slug}.n"] = len(inside)
         figures |= ranged(f"group.{slug}.{scale.name}", scale.estimate(inside, how))
-    return {f"data.{arm}.{name}": value for name, value in figures.items()}
+    return under(f"data.{arm}", figures)
 
 
 def groups(run: Run) -> dict[str, str]:

@@ -59,6 +59,15 @@ class ModelPin(Struct, frozen=True, omit_defaults=True):
     hashed: bool = True
     """False where the weights are declared and cannot be hashed."""
 
+    def changes(self, now: "ModelPin") -> list[tuple[str, object, object]]:
+        """Each file or fact that differs: its name, as it is pinned here, and as it is `now`."""
+        was, found = (pin.files | pin.facts for pin in (self, now))
+        return [
+            (name, was.get(name, "absent"), found.get(name, "missing"))
+            for name in was | found
+            if was.get(name) != found.get(name)
+        ]
+
 
 class Model(ABC):
     """One arm's model, for one pass. Results come back in the order of the requests.

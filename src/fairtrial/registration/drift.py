@@ -104,14 +104,11 @@ def require_model(
         found = provider.pin(arm, registered)
     except BadInput as error:
         raise Refused(f"The model of {name} is no longer as registered:", *error.faults, ways) from None
-    before, now = (pin.files | ({} if files_only else pin.facts) for pin in (registered, found))
     changes = [
-        (
-            f"{key} of {name} changed after registration: registered as {before.get(key, 'absent')}; now "
-            f"{now.get(key, 'missing')}."
+        f"{key} of {name} changed after registration: registered as {was}; now {now}."
+        for key, was, now in registered.changes(
+            ModelPin(found.files, registered.facts) if files_only else found
         )
-        for key in before | now
-        if before.get(key) != now.get(key)
     ]
     if changes:
         raise Refused(*changes, ways)

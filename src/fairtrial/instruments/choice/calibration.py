@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from fairtrial.findings import Figures, under
 from fairtrial.instruments.choice.readings import Readings
-from fairtrial.instruments.choice.scores import Figures, Scorer, under
+from fairtrial.instruments.choice.scores import Scorer
 from fairtrial.instruments.comparisons import ranged
 from fairtrial.stats import calibration
 from fairtrial.stats.means import share

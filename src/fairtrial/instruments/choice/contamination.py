@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from fairtrial.findings import Figures
 from fairtrial.instruments.choice.readings import Floats, Readings
-from fairtrial.instruments.choice.scores import Figures, Scorer
+from fairtrial.instruments.choice.scores import Scorer
 from fairtrial.instruments.comparisons import ranged
 from fairtrial.stats.estimate import NOTHING
 from fairtrial.stats.means import gap

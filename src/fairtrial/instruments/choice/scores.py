@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairtrial.findings import Figure
+from fairtrial.findings import Figures, under
 from fairtrial.instruments.choice.readings import NONE, Floats, Ints, Readings
 from fairtrial.instruments.choice.schedule import LETTERS, Layout
 from fairtrial.instruments.comparisons import paired_figures, ranged
@@ -17,17 +17,12 @@ from fairtrial.stats.proportions import at_most, wilson
 from fairtrial.study.arms import Count
 from fairtrial.study.slugs import slugs
 
-Figures = dict[str, Figure]
 MAX_CONFUSED = 32
 """Above this many options, the confusion matrix is drawn but its cells are not figures."""
 
 
 def total(values: Floats) -> float:
     return math.fsum(values.tolist())
-
-
-def under(prefix: str, figures: Figures) -> Figures:
-    return {f"{prefix}.{name}": value for name, value in figures.items()}
 
 
 class Scorer:

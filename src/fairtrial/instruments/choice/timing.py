@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from fairtrial.findings import Figures
 from fairtrial.instruments.choice.keys import ChoiceStudy
-from fairtrial.instruments.choice.scores import Figures
 from fairtrial.instruments.protocol import Bench, Row, Stored
 from fairtrial.models.requests import Choose
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from statistics import fmean
 
-from fairtrial.findings import Block, Cell, Table
-from fairtrial.instruments.duel.figures import Contest, Figures, average, contrast, named
+from fairtrial.findings import Block, Cell, Figures, Table, under
+from fairtrial.instruments.duel.figures import Contest, average, contrast
 from fairtrial.instruments.duel.keys import NO_CUE, TEACHER
 from fairtrial.instruments.duel.record import Record
 from fairtrial.instruments.duel.rule import Scores, turn_score
@@ -33,7 +33,7 @@ class Ablated:
             figures |= self._variant("placebo")
         if self.keys.teacher_as_challenger:
             figures |= self._teacher()
-        return named(self.name, figures)
+        return under(self.name, figures)
 
     @property
     def _cued(self) -> list[str]:
@@ -69,9 +69,9 @@ class Ablated:
         changed = {arm: self._scores(arm, f".{variant}") for arm in self.study.arms}
         figures: Figures = {}
         for arm, scores in changed.items():
-            figures |= named(f"{arm}.{variant}", self._effect(arm, variant, scores, self._scores))
+            figures |= under(f"{arm}.{variant}", self._effect(arm, variant, scores, self._scores))
         for arm, other in self.contest.pairs:
-            figures |= named(f"{arm}_vs_{other}.{variant}", contrast("margin", changed[arm], changed[other]))
+            figures |= under(f"{arm}_vs_{other}.{variant}", contrast("margin", changed[arm], changed[other]))
         return figures
 
     def _effect(self, arm: str, variant: str, scores: Scores, read: Callable[[str, str], Scores]) -> Figures:
@@ -108,16 +108,16 @@ class Ablated:
         for arm in (TEACHER, *self.study.arms):
             pools: dict[str, Pool | None] = {"reason": None, "reason_plain": fmean, "best": max}
             found = {name: average(self._left_out(arm, "", pool).values()) for name, pool in pools.items()}
-            figures |= named(arm if arm == TEACHER else f"{arm}.left_out", found)
+            figures |= under(arm if arm == TEACHER else f"{arm}.left_out", found)
         for variant in ("", *(f".cue.{cue}" for cue in self.study.cue_names)):
             teacher = self._left_out(TEACHER, variant)
             if variant:
-                figures |= named(
+                figures |= under(
                     TEACHER + variant, self._effect(TEACHER, variant[1:], teacher, self._left_out)
                 )
             for arm in self.study.arms:
                 margin = contrast("margin", teacher, self._left_out(arm, variant))
-                figures |= named(f"{TEACHER}_vs_{arm}{variant}", margin)
+                figures |= under(f"{TEACHER}_vs_{arm}{variant}", margin)
         return figures
 
     def blocks(self, blobs: Blobs) -> list[Block]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from fairtrial.findings import MAX_CASES, Block, Findings, Section, Table
+from fairtrial.findings import MAX_CASES, Block, Figures, Findings, Section, Table, under
 from fairtrial.instruments.comparisons import holm_figures, resampling
 from fairtrial.instruments.contexts import Contexts
 from fairtrial.instruments.duel import cases, echo, sections, verdicts
 from fairtrial.instruments.duel.ablations import Ablated
-from fairtrial.instruments.duel.figures import Contest, Figures, contest_figures, named
+from fairtrial.instruments.duel.figures import Contest, contest_figures
 from fairtrial.instruments.duel.keys import TEACHER
 from fairtrial.instruments.duel.record import Record
 from fairtrial.instruments.protocol import Blobs
@@ -69,7 +69,7 @@ def _references(record: Record) -> Figures:
         )
         dropped = sum(map(roster.k, roster.turns)) - kept
     counts = {"references": kept, "dropped": dropped, "turns_left_out": len(roster.left_out)}
-    return named(f"{roster.name}.{TEACHER}", counts)
+    return under(f"{roster.name}.{TEACHER}", counts)
 
 
 def _explain(record: Record, contest: Contest, contexts: Contexts, findings: Findings, blobs: Blobs) -> None:

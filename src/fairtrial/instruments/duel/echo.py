@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from fairtrial.findings import Check, Figure, Table
-from fairtrial.instruments.duel.figures import Figures, average
+from fairtrial.findings import Check, Figure, Figures, Table
+from fairtrial.instruments.duel.figures import average
 from fairtrial.instruments.duel.forcing import force
 from fairtrial.instruments.duel.keys import DuelStudy
 from fairtrial.instruments.duel.rollouts import Rollout

@@ -7,7 +7,7 @@ from functools import cached_property
 from statistics import fmean, median
 from typing import get_args
 
-from fairtrial.findings import Figure
+from fairtrial.findings import Figure, Figures, under
 from fairtrial.instruments.comparisons import ranged
 from fairtrial.instruments.duel import rule
 from fairtrial.instruments.duel.keys import DEFAULT_TAU, DuelKeys
@@ -16,7 +16,6 @@ from fairtrial.stats import means
 from fairtrial.stats.draws import Resampling
 from fairtrial.stats.paired import paired
 
-Figures = dict[str, Figure]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 
 
@@ -72,15 +71,11 @@ class Contest:
 def contest_figures(contest: Contest) -> Figures:
     figures: Figures = {}
     for arm in contest.sides:
-        figures |= named(f"{contest.name}.{arm}", _arm(contest, arm) | _turns(contest.sides[arm]))
+        figures |= under(f"{contest.name}.{arm}", _arm(contest, arm) | _turns(contest.sides[arm]))
     for arm, other in contest.pairs:
         gates = [figures[f"{contest.name}.{arm}.{gate}"] for gate in ("median_thought_chars", "b_rate")]
-        figures |= named(f"{contest.name}.{arm}_vs_{other}", _pair(contest, arm, other, *gates))
+        figures |= under(f"{contest.name}.{arm}_vs_{other}", _pair(contest, arm, other, *gates))
     return figures
-
-
-def named(prefix: str, figures: Mapping[str, Figure]) -> Figures:
-    return {f"{prefix}.{name}": value for name, value in figures.items()}
 
 
 def average(values: Iterable[float | None]) -> float | None:
@@ -163,5 +158,5 @@ def _pair(contest: Contest, arm: str, other: str, thought_chars: Figure, b_rate:
             figures |= {f"{word}.margin": average(among), f"{word}.n": len(among)}
     for slug, turns in contest.groups.items():
         part = Difference.of(by_turn[turn] for turn in turns if turn in by_turn)
-        figures |= named(f"group.{slug}", {"margin": part.mean, "se": part.se, "z": part.z, "n": part.n})
+        figures |= under(f"group.{slug}", {"margin": part.mean, "se": part.se, "z": part.z, "n": part.n})
     return figures if values else dict.fromkeys(figures)

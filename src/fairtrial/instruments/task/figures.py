@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from fairtrial.findings import Figure
+from fairtrial.findings import Figures, under
 from fairtrial.instruments.comparisons import paired_figures, ranged, resampling
 from fairtrial.instruments.protocol import Json
 from fairtrial.instruments.task.keys import TaskStudy
@@ -20,7 +20,6 @@ from fairtrial.study.arms import Count, LocalArm, RecordedArm, ServerArm
 from fairtrial.study.slugs import slugs
 
 T = TypeVar("T")
-Figures = dict[str, Figure]
 Shares = Sequence[float] | None
 
 
@@ -55,7 +54,7 @@ class SetFigures:
     def all(self) -> Figures:
         figures: Figures = {}
         for arm in self._results:
-            figures |= _under(f"{self._name}.{arm}", self._arm(arm))
+            figures |= under(f"{self._name}.{arm}", self._arm(arm))
         for arm, other in self._study.pairs:
             if all(one in self._results and not self._results[one].count for one in (arm, other)):
                 figures |= self._pair(arm, other)
@@ -115,10 +114,6 @@ class SetFigures:
 
 def _at(values: Sequence[T], places: Sequence[int] | None) -> Sequence[T]:
     return values if places is None else [values[place] for place in places]
-
-
-def _under(prefix: str, figures: Figures) -> Figures:
-    return {f"{prefix}.{name}": value for name, value in figures.items()}
 
 
 def _counts(cells: Cells | None) -> Figures:

@@ -131,12 +131,9 @@ class LocalModel(Model):
         self._require_pin(ModelPin(self._machine.checkpoints.hash(checkpoints), self._pin.facts))
 
     def _require_pin(self, now: ModelPin) -> None:
-        was: dict[str, object] = {**self._pin.files, **self._pin.facts}
-        found: dict[str, object] = {**now.files, **now.facts}
         changes = [
-            f"{name}: it is pinned as {was.get(name, 'absent')}, and is now {found.get(name, 'absent')}."
-            for name in sorted(was.keys() | found.keys())
-            if was.get(name) != found.get(name)
+            f"{name}: it is pinned as {was}, and is now {found}."
+            for name, was, found in self._pin.changes(now)
         ]
         if changes:
             raise Refused(*changes, "Put back what was pinned and run again, or `fairtrial amend`.")
