@@ -42,6 +42,8 @@ class Items:
     content: str
     """A digest of the items as they stand, keyed if sealed."""
     remarks: list[str]
+    whole: list[Item]
+    """With those that `sample` leaves out."""
 
 
 @contextmanager
@@ -119,11 +121,10 @@ def identify(records: Sequence[Record], spec: SetKeys, *, seed: int, seal: Seal 
     kept = _sample(items, spec, seed)
     remarks = _mention([[item for item in same if item.id in kept] for same in repeated], spec.file)
     drawn = [(item, content) for item, content in zip(items, contents, strict=True) if item.id in kept]
-    whole = digest([(item.id, item.group, item.cluster, content) for item, content in drawn])
-    items = [item for item, _ in drawn]
+    content = digest([(item.id, item.group, item.cluster, own) for item, own in drawn])
     if seal is not None:
         _key(items, seal, spec.groups)
-    return Items(items, whole if seal is None else seal.name(whole), remarks)
+    return Items([item for item, _ in drawn], seal.name(content) if seal else content, remarks, items)
 
 
 def _names(records: Sequence[Record], role: str, faults: list[str]) -> list[str]:

@@ -47,16 +47,15 @@ def load_set(study: ChoiceStudy, name: str, inputs: Inputs, seal: Seal | None) -
     keys, where = study.sets[name], f"study.yaml: sets.{name}"
     if keys.options is not None and keys.fields.options is not None:
         raise BadInput(f"{where}: it has both `options` and `fields.options`. Keep one.")
+    drawn = _items(study, keys, inputs, where, seal)
     # The menu and the reading of the answers come from the whole file, whatever is sampled from it.
-    whole = _items(study, keys.model_copy(update={"sample": None}), inputs, where, seal)
-    drawn = _items(study, keys, inputs, where, seal) if keys.sample else whole
-    menu, derived = _menu(keys, whole.items, where)
-    options = [menu] * len(whole.items) if menu else _own_options(whole.items)
+    menu, derived = _menu(keys, drawn.whole, where)
+    options = [menu] * len(drawn.whole) if menu else _own_options(drawn.whole)
     reading, answers = read_answers(
-        whole.items, options, "text" if derived else keys.answer_as, where, keys.sealed
+        drawn.whole, options, "text" if derived else keys.answer_as, where, keys.sealed
     )
     kept = {item.id for item in drawn.items}
-    rows = [row for row in zip(whole.items, options, answers, strict=True) if row[0].id in kept]
+    rows = [row for row in zip(drawn.whole, options, answers, strict=True) if row[0].id in kept]
     outline = Outline(
         ids=[item.id for item, _, _ in rows],
         answers=[answer for _, _, answer in rows],
