@@ -39,4 +39,5 @@ def verify(
         valid = [name for name, one in results.passes.items() if one.state == "valid"]
         replayed = replaying.replay(history, valid, replay, yes if callable(yes) else lambda _: yes)
         found.count("replayed units", replayed.units, replayed.irreproducible, replayed.faults)
+        found.remarks += replayed.remarks
     return found

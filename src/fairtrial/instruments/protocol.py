@@ -112,6 +112,8 @@ class Bench:
     """Raises Stopped once the run is ending. Call it before each paid step of a long unit."""
     receipt: Receipt = field(default_factory=dict)
     """What the model reported when it started."""
+    same_draws: bool = True
+    """False in a replay whose seeds would draw other replies than they did on the study's machine."""
 
     @property
     def model(self) -> Model:

@@ -15,6 +15,8 @@ from fairtrial.evidence.history import History
 from fairtrial.evidence.layout import pass_paths
 from fairtrial.evidence.ledger import LedgerFile
 from fairtrial.instruments.protocol import Bench, Pass, Unit
+from fairtrial.models.local.placement import draws_alike
+from fairtrial.models.protocol import Receipt
 from fairtrial.models.registry import Providers
 from fairtrial.registration.trial import Trial, rebuild
 from fairtrial.runner.benches import awaited_rows, open_model, stored_units
@@ -29,6 +31,7 @@ class Replayed:
     units: int = 0
     irreproducible: int = 0
     faults: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
 
 
 def replay(history: History, valid: Sequence[str], count: int, consent: Consent) -> Replayed:
@@ -46,7 +49,8 @@ def replay(history: History, valid: Sequence[str], count: int, consent: Consent)
             if drawn[pass_.name]:
                 say(f"{pass_.name}: replaying {len(drawn[pass_.name])} of its units")
                 try:
-                    _replay_pass(trial, providers, pass_, drawn[pass_.name], replayed)
+                    earlier = history.passes[pass_.name].model or {}
+                    _replay_pass(trial, providers, pass_, earlier, drawn[pass_.name], replayed)
                 except (Refused, Void) as error:
                     replayed.faults += [f"{pass_.name}: replay: {fault}" for fault in error.faults]
     if not replayed.units and not replayed.faults:
@@ -76,17 +80,25 @@ def _draw(sizes: dict[str, int], count: int) -> dict[str, set[int]]:
 
 
 def _replay_pass(
-    trial: Trial, providers: Providers, pass_: Pass, numbers: set[int], replayed: Replayed
+    trial: Trial, providers: Providers, pass_: Pass, earlier: Receipt, numbers: set[int], replayed: Replayed
 ) -> None:
     model = open_model(trial, providers, pass_, replay=True)
     receipt = model.start(trial.lock.passes[pass_.name].shared_tokens, None) if model else {}
+    same_draws = "generate" not in pass_.needs or draws_alike(earlier, receipt)
+    if not same_draws:
+        replayed.remarks.append(
+            f"{pass_.name}: its replies were not drawn again. That takes the device, threads and build of torch "
+            "that its receipt in the journal names."
+        )
     blobs = BlobStore(trial.folder.path, trial.instrument.sets[pass_.set].seal, keep=False)
     awaited = awaited_rows(trial, pass_)
     stored = stored_units(trial, pass_, trial.folder.path / pass_paths(pass_.name)[0])
     for number, (unit, rows) in enumerate(zip(trial.instrument.units(pass_), stored, strict=True)):
         if number not in numbers:
             continue
-        bench = Bench(trial.site, model, blobs, LedgerFile(None), {}, awaited, lambda: None, receipt)
+        bench = Bench(
+            trial.site, model, blobs, LedgerFile(None), {}, awaited, lambda: None, receipt, same_draws
+        )
         differences = trial.instrument.replay(pass_, unit, rows, bench)
         if differences is None:
             replayed.irreproducible += 1

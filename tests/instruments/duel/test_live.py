@@ -176,11 +176,30 @@ def test_the_frame_is_a_setting_and_a_context_reaches_its_arm_alone(tmp_path, sc
 
 def test_replay_finds_a_teacher_or_an_arm_that_now_answers_otherwise(tmp_path, script):
     play(script)
+    script.receipt = {"device": "cpu", "dtype": "float32", "threads": 2}
     fairtrial.run(study(tmp_path))
+    script.receipt = script.receipt | {"threads": 8}
     play(script, shift=lambda turn: 0.001)
     assert "the teacher now gives" in str(fairtrial.verify(tmp_path, replay=50))
     play(script, generate=lambda arm, request: reply("other", "ls"))
     assert "comes out differently" in str(fairtrial.verify(tmp_path, replay=50))
+
+
+def test_a_duel_from_a_card_is_not_accused_by_a_replay_on_a_cpu(tmp_path, script):
+    play(script)
+    script.receipt = {"device": "cuda:0", "dtype": "bfloat16"}
+    fairtrial.run(study(tmp_path))
+    other = {"generate": lambda arm, request: reply("other", "ls")}
+    play(script, **other)
+    assert "comes out differently" in str(fairtrial.verify(tmp_path, replay=50))
+
+    script.receipt = {"device": "cpu", "dtype": "bfloat16"}
+    play(script, shift=lambda turn: 0.01, **other)
+    found = fairtrial.verify(tmp_path, replay=50)
+    assert (found.failures, found.checked["replayed units"], found.unchecked["replayed units"]) == ([], 8, 4)
+    assert "turns.king: its replies were not drawn again" in str(found)
+    play(script, shift=lambda turn: 0.1)
+    assert "the teacher now gives" in str(fairtrial.verify(tmp_path, replay=50))
 
 
 def test_a_command_can_challenge_and_is_not_called_by_a_replay(tmp_path, script):

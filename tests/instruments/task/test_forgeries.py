@@ -182,3 +182,7 @@ def test_only_replay_exposes_a_forged_grade_or_another_model(tmp_path, script, p
     found = "\n".join(failures(tmp_path, replay=1, yes=True))
     assert "stored as `passed`, and now ends `failed`. The toolchain here is not the registered one" in found
     assert "another reply than the stored one" in found
+    script.receipt = {"device": "cuda:0"}
+    elsewhere = str(fairtrial.verify(tmp_path, replay=1, yes=True))
+    assert "now ends `failed`" in elsewhere and "its replies were not drawn again" in elsewhere
+    assert "another reply" not in elsewhere

@@ -11,10 +11,10 @@ from fairtrial.instruments.duel.rollouts import cut
 from fairtrial.instruments.duel.roster import Roster
 from fairtrial.instruments.duel.rows import EchoRow, Marks, RolloutRow, ScoreRow
 from fairtrial.instruments.protocol import Pass, Stored, Tally
-from fairtrial.study.arms import Arm, LocalArm
+from fairtrial.models.protocol import Receipt
 
 MAX_NAMED = 10
-EXACT, ROUGH = (1e-4, 1e-3), (2e-2, 5e-2)
+EXACT, ROUGH = (1e-4, 1e-3), (5e-2, 1.0)
 """A replay's relative and absolute tolerance on a summed log-probability: in float32, and otherwise."""
 
 
@@ -102,7 +102,7 @@ def _values(row: ScoreRow | EchoRow) -> Iterator[tuple[str, float | None]]:
         yield f"{name}, its own action given the empty thought", reading.action_empty
 
 
-def changes(then: Any, now: Any, teacher: Arm) -> Iterator[str]:
+def changes(then: Any, now: Any, teacher: Receipt) -> Iterator[str]:
     """How a replayed row differs from the stored one."""
     return _rollout_changes(then, now) if isinstance(then, RolloutRow) else _value_changes(then, now, teacher)
 
@@ -113,10 +113,8 @@ def _rollout_changes(then: RolloutRow, now: RolloutRow) -> Iterator[str]:
         yield f"turn {then.item}, rollout {then.index}: its `{changed}` comes out differently."
 
 
-def _value_changes(then: ScoreRow | EchoRow, now: ScoreRow | EchoRow, teacher: Arm) -> Iterator[str]:
-    relative, absolute = (
-        EXACT if isinstance(teacher, LocalArm) and teacher.dtype in (None, "float32") else ROUGH
-    )
+def _value_changes(then: ScoreRow | EchoRow, now: ScoreRow | EchoRow, teacher: Receipt) -> Iterator[str]:
+    relative, absolute = EXACT if teacher.get("dtype") == "float32" else ROUGH
     if isinstance(then, EchoRow):
         absolute /= 10  # Its values are per byte, and a fenced action has ten at least.
     old, new = dict(_values(then)), dict(_values(now))

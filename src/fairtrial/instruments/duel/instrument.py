@@ -118,9 +118,11 @@ class Duel(Instrument[DuelStudy]):
             )
         return self._scorers[pass_.set]
 
-    def replay(self, pass_: Pass, unit: Unit, rows: Sequence[Any], bench: Bench) -> list[str]:
+    def replay(self, pass_: Pass, unit: Unit, rows: Sequence[Any], bench: Bench) -> list[str] | None:
+        if not bench.same_draws:
+            return None
         both = zip(rows, self.read(pass_, unit, bench), strict=True)
-        return [change for then, now in both for change in audit.changes(then, now, self.study.teacher)]
+        return [change for then, now in both for change in audit.changes(then, now, bench.receipt)]
 
     def tally(self, pass_: Pass, stored: Stored) -> Tally:
         count = {RolloutRow: audit.tally_rollouts, ScoreRow: audit.tally_scores, EchoRow: audit.tally_echo}

@@ -160,7 +160,7 @@ class Task(Instrument[TaskStudy]):
         # Another toolchain is no fault in the record, but it may be why a grade differs.
         if differences and (moved := grader.toolchain.changes(self.facts["toolchain"])):
             differences[0] += f" The toolchain here is not the registered one: {moved}."
-        if isinstance(pass_.model, LocalArm):
+        if isinstance(pass_.model, LocalArm) and bench.same_draws:
             differences += regenerated(script, rows, bench)
         return differences
 

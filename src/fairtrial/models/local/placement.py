@@ -89,6 +89,12 @@ def require_same_bits(arm: LocalArm, earlier: Receipt, now: Receipt) -> None:
             raise _changed(arm, key, earlier.get(key), now.get(key))
 
 
+def draws_alike(earlier: Receipt, now: Receipt) -> bool:
+    """Whether a seed gives the same reply. A card has its own random stream, and 16 bits round too coarsely."""
+    exact = all((one.get("device"), one.get("dtype")) == ("cpu", "float32") for one in (earlier, now))
+    return exact or all(earlier.get(key) == now.get(key) for key in DECIDE_BITS)
+
+
 def _changed(arm: LocalArm, key: str, was: object, now: object) -> Refused:
     return Refused(
         f"{arm.model}: its {key} was {was} when this pass began and is {now} here, so its rows would "
