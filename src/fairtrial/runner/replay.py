@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
 
@@ -21,6 +21,7 @@ from fairtrial.models.registry import Providers
 from fairtrial.registration.trial import Trial, rebuild
 from fairtrial.runner.benches import awaited_rows, open_model, stored_units
 from fairtrial.runner.progress import say
+from fairtrial.study.arms import LocalArm
 
 Consent = Callable[[Sequence[str]], bool]
 """Is shown what the study would run or call, and says whether to go ahead."""
@@ -35,9 +36,9 @@ class Replayed:
 
 
 def replay(history: History, valid: Sequence[str], count: int, consent: Consent) -> Replayed:
-    trial = rebuild(history.folder, history.lock, unseal=True)
+    trial = _on_any_machine(rebuild(history.folder, history.lock, unseal=True))
     passes = [
-        pass_
+        _on_any_device(pass_)
         for pass_ in trial.instrument.passes()
         if pass_.name in valid and trial.instrument.sets[pass_.set].texts and pass_.replayable
     ]
@@ -56,6 +57,19 @@ def replay(history: History, valid: Sequence[str], count: int, consent: Consent)
     if not replayed.units and not replayed.faults:
         replayed.faults.append("Replay checked nothing: no unit that was drawn can be run again here.")
     return replayed
+
+
+def _on_any_machine(trial: Trial) -> Trial:
+    """A posture and chosen CPUs describe the author's machine, and the verifier has another."""
+    study = trial.site.study.model_copy(update={"posture": None})
+    return replace(trial, site=replace(trial.site, study=study, cpus=None))
+
+
+def _on_any_device(pass_: Pass) -> Pass:
+    """So does a named card. The pin still holds the model to its dtype."""
+    if isinstance(arm := pass_.model, LocalArm) and arm.device not in ("cpu", "auto"):
+        return replace(pass_, model=arm.model_copy(update={"device": None}))
+    return pass_
 
 
 def _ask(trial: Trial, providers: Providers, passes: list[Pass], consent: Consent) -> None:

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import fairtrial
+from fairtrial.models.local.placement import Device
 from fairtrial.sandbox.fence import unavailable
 from fairtrial.telemetry.gpu import cuda_cards
 from tests.manual import blocks
@@ -118,6 +119,17 @@ def test_check_names_each_fault_of_the_token_pass_at_once(tmp_path):
     ]:
         assert any(all(word in fault for word in words) for fault in caught.value.faults), caught.value
     assert "fine" not in str(caught.value)
+
+
+def test_a_replay_does_not_need_the_card_or_the_posture_of_the_study(tmp_path, monkeypatch):
+    tiny_model(tmp_path / "tiny")
+    arms = {"base": {"model": "tiny", "device": "cuda:7", "dtype": "float32", "threads": 1}}
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setattr("fairtrial.models.local.machine.choose_device", lambda *_: Device("cpu"))
+        elsewhere.setattr("fairtrial.models.local.model.require_no_posture", lambda *_: None)
+        fairtrial.run(write_study(tmp_path, arms, posture={"power_limit_watts": 1}))
+    found = fairtrial.verify(tmp_path, replay=2)
+    assert (found.failures, found.checked["replayed units"]) == ([], 2)
 
 
 @pytest.mark.gpu
