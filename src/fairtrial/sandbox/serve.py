@@ -1,5 +1,6 @@
 """The worker's side of the pipe."""
 
+import gc
 import math
 import os
 import runpy
@@ -49,6 +50,7 @@ def boot() -> None:
     proofs = prove(challenge) if challenge else []
     _pipe().send(proofs)
     if all(proof["passed"] for proof in proofs):
+        gc.disable()  # Until `serve`: seeking cycles among the objects that torch imports takes a second.
         runpy.run_module(sys.argv[1], run_name="__main__", alter_sys=True)
 
 
@@ -57,6 +59,8 @@ def serve(handlers: Mapping[str, Callable[[Any], object]]) -> None:
 
     A handler has one parameter, and the payload is decoded as that parameter's annotation.
     """
+    gc.freeze()
+    gc.enable()
     worker = os.getpid()
     while True:
         call = msgspec.json.decode(_pipe().receive(), type=Call)
