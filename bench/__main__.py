@@ -39,7 +39,7 @@ def parse() -> argparse.Namespace:
         help="seconds for one run of lm-eval; a longer one is scaled up from a sample "
         "(default: none in float32, 15 in bfloat16)",
     )
-    add("--units", type=int, default=1, help="how many units of each pass to generate")
+    add("--units", type=int, help="how many units of each pass to generate (default: all)")
     add("--lm-eval-python", default=str(Path(__file__).parents[1] / ".venv-bench/bin/python"))
     return parser.parse_args()
 

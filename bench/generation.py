@@ -16,7 +16,7 @@ from fairtrial.models.requests import Generate
 from fairtrial.models.tokens import common_prefix
 
 
-def compare(setting: Setting, units: int, one_model: bool) -> bool:
+def compare(setting: Setting, units: int | None, one_model: bool) -> bool:
     """With `one_model`, the benchmark's model plays every role. Gives whether greedy replies agree."""
     study = setting.scratch / "example"
     fairtrial.init("duel", study)
